@@ -1,0 +1,7 @@
+"""The CuPy backend."""
+
+from .backend import Backend
+
+
+def cuda_backend(index: int | None) -> Backend:
+    raise RuntimeError("minigrad has no CUDA device yet. Use device='cpu'.")

@@ -1,0 +1,197 @@
+"""The graph: one node for each op, with edges to the nodes of its inputs.
+
+A node never holds a Tensor, only arrays. So the graph has no cycles, and is freed as soon as the
+last tensor that leads to it is dropped.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .backend import Array, Backend
+from .memory import SMALL, Memory, read_line, tick
+from .primitive import OUT
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_new = object.__new__
+
+
+class Outline:
+    """What a graph remembers of a large array that it did not keep."""
+
+    __slots__ = ("shape", "dtype")
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Node:
+    """One step of a computation. A tensor's `grad_fn` is the node that made it."""
+
+    __slots__ = (
+        "op", "edges", "saved", "shown", "memories", "shape", "dtype", "backend", "time", "notes",
+        "grad", "sweep",
+    )  # fmt: skip
+
+    op: Any  # a Primitive or a Function's call; None in a leaf
+    edges: tuple[Node | None, ...]  # for each argument, where its gradient goes
+    saved: tuple[Any, ...] | None  # (*arguments, out) for the rules; None once backward has freed it
+    shown: tuple[Any, ...]  # the same for pictures, with Outlines for large arrays; never freed
+    memories: tuple[Memory | None, ...]  # of each of those that came from a tensor
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    backend: Backend
+    time: int  # see Note [One clock]
+    notes: dict[str, Any] | None  # what few nodes have: "hooks", "retained", "tangents", "in_place"...
+    # Unset until a backward pass comes by:
+    grad: Array  # the gradient that it brought, or None if too large to keep
+    sweep: int  # the time at which that pass began
+
+    def name(self) -> str:
+        """The name of the op."""
+        return self.op.name
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """For each tensor that went in, (its node, 0), or (None, 0) if it needs no gradient."""
+        operands = zip(self.edges, self.memories)
+        return tuple((edge, 0) for edge, memory in operands if edge is not None or memory is not None)
+
+    def note(self, key: str, default: Any) -> Any:
+        """The note under `key`, which starts as `default`."""
+        if self.notes is None:
+            self.notes = {}
+        return self.notes.setdefault(key, default)
+
+    def noted(self, key: str) -> Any:
+        """The note under `key`, or None."""
+        return self.notes.get(key) if self.notes else None
+
+    def value(self, slot: int = OUT) -> Array | None:
+        """An argument or the result, as the op saw it. None if it is gone or has been overwritten."""
+        value, memory = self.shown[slot], self.memories[slot]
+        if memory is None or isinstance(value, np.generic):
+            return value
+        if isinstance(value, Outline):
+            live = self.saved[slot] if self.saved else value
+            changed = (memory.behind or memory).touched > self.time
+            return None if changed or isinstance(live, Outline) else live
+        return memory.original if memory.shared > self.time and memory.original is not None else value
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class Leaf(Node):
+    """Where a graph begins: stands for a tensor that the user asked gradients for."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.op, self.edges, self.notes, self.time = None, (), None, tick()
+        self.tensor = weakref.ref(tensor)
+        self.follow(tensor)
+
+    def follow(self, tensor: Tensor) -> None:
+        data = tensor._data
+        self.saved = self.shown = (data,)
+        self.memories, self.backend = (tensor._memory,), tensor._memory.backend
+        self.shape, self.dtype = data.shape, data.dtype
+
+    def name(self) -> str:
+        return "leaf"
+
+    def value(self, slot: int = OUT) -> Array:
+        """The tensor's value now. The value that an op saw is in that op's node."""
+        tensor = self.tensor()
+        return self.shown[OUT] if tensor is None else tensor._data
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The tensor, if it is still in use."""
+        return self.tensor()
+
+
+def link(op: Any, edges: tuple[Any, ...], values: tuple[Any, ...], memories: tuple[Any, ...], backend: Backend) -> Node:
+    """Add a node to the graph. This runs for every op, and is quicker than an __init__."""
+    node = _new(Node)
+    out = values[OUT]
+    node.op = op
+    node.edges = edges
+    node.saved = node.shown = values
+    node.memories = memories
+    node.shape = out.shape
+    node.dtype = out.dtype
+    node.backend = backend
+    node.time = tick()
+    node.notes = None
+    return node
+
+
+def trim(node: Node, keep_all: bool = False) -> None:
+    """Let go of large arrays that no rule reads, and copy for pictures the small ones that can change.
+
+    A node whose values are all small and private does not need this.
+    """
+    saved = list(node.shown)
+    shown = saved.copy()
+    reads = node.op.reads(node.edges)
+    out = len(saved) - 1
+    for slot, memory in enumerate(node.memories):
+        if memory is None:
+            continue
+        value = saved[slot]
+        if value.size > SMALL:
+            shown[slot] = value.copy() if keep_all else Outline(value.shape, value.dtype)
+        elif memory.shared:
+            shown[slot] = value.copy()
+        if (OUT if slot == out else slot) not in reads:
+            saved[slot] = shown[slot]
+    node.saved, node.shown = tuple(saved), tuple(shown)
+
+
+def walk(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
+    """Every node that the roots depend on, oldest first, leaving out those made before `since`."""
+    seen: set[Node] = set()
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in seen and node.time >= since:
+            seen.add(node)
+            stack += node.edges
+    return sorted(seen, key=lambda node: node.time)
+
+
+def check_unchanged(memory: Memory, since: int, needed_by: str, role: str, shape: tuple[int, ...]) -> None:
+    """The version check."""
+    if memory.written > since:
+        place = "  {}, line {}\n    {}\n".format(*read_line(memory.line)) if memory.line else ""
+        raise RuntimeError(
+            "one of the variables needed for gradient computation has been modified by an inplace operation: "
+            f"{needed_by} saved its {role} of shape {shape} for backward, and it was then overwritten at\n"
+            f"{place}Make a new tensor there (y = y + 1 for y += 1), write to a clone(), or call backward() "
+            "before the write."
+        )
+
+
+def freed_error(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"Trying to backward through the graph a second time: the first pass freed what {name} had saved. "
+        "Run the forward computation again, or pass retain_graph=True to the first backward(). If a tensor "
+        "is carried from one training step to the next, detach() it."
+    )

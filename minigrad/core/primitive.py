@@ -1,0 +1,126 @@
+"""A primitive: a kernel on raw arrays, and one backward rule for each input.
+
+A rule asks for what it needs by naming its parameters:
+
+    grad     the gradient of the result
+    out      the result
+    x, dim   any argument of the kernel, by the kernel's name for it
+    shape    the shape of the input whose gradient is wanted
+    ops      every primitive, as a function
+
+So a signature also tells which values must be saved. And since a rule uses only operators and
+`ops`, one rule serves for raw arrays, for Tensors (second derivatives), for traced arrays
+(`compile`) and for symbols (the formulas in a picture).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from .backend import Backend
+
+# The kind tells forward mode how to get a tangent: see autograd/forward.py.
+Kind = Literal["pointwise", "linear", "multilinear", "general"]
+Function = Callable[..., Any]
+
+PRIMITIVES: dict[str, Primitive] = {}
+OUT = -1  # a node's values are (*arguments, out)
+
+
+def _parameters(function: Function) -> tuple[str, ...]:
+    code = getattr(function, "__code__", None)
+    return code.co_varnames[: code.co_argcount] if code else ()
+
+
+class Rule:
+    """A backward rule. `pick` takes its arguments from (*arguments, out, ops, grad, shape)."""
+
+    __slots__ = ("function", "pick", "reads")
+
+    def __init__(self, function: Function, names: Sequence[str]) -> None:
+        places = {name: slot for slot, name in enumerate(names)} | dict(out=-4, ops=-3, grad=-2, shape=-1)
+        wanted = [places[name] for name in _parameters(function)]
+        self.function = function
+        self.pick = itemgetter(*wanted) if len(wanted) > 1 else itemgetter(slice(-2, -1))
+        self.reads = frozenset(OUT if slot == -4 else slot for slot in wanted if slot >= 0 or slot == -4)
+
+    def __call__(self, values: tuple[Any, ...], ops: Any, grad: Any, shape: Any) -> Any:
+        return self.function(*self.pick((*values, ops, grad, shape)))
+
+
+class Primitive:
+    """An operation that the engine knows how to differentiate.
+
+    kernel:     a function whose first parameter may be `xp`, the backend; or a backend function's name.
+    rules:      one for each leading argument, None where no gradient flows.
+    joint:      instead of rules, for any number of inputs: one rule that gives a list, an entry an argument.
+    promotes:   the arguments to bring to one dtype first; to floating point if `floating`.
+    view:       the kernel returns a view of its first argument.
+    any_layout: the result need not be contiguous.
+    add_into:   for an op that picks a part of its input: adds the gradient to that part of a buffer.
+    explain:    called with the arguments if the kernel fails, to raise a better error.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        kind: Kind,
+        kernel: Function | str,
+        *rules: Function | None,
+        joint: Function | None = None,
+        promotes: str = "",
+        floating: bool = False,
+        view: bool = False,
+        any_layout: bool = False,
+        add_into: Function | None = None,
+        explain: Function | None = None,
+    ) -> None:
+        self.name, self.kind, self.kernel = name, kind, kernel
+        named = () if isinstance(kernel, str) else _parameters(kernel)
+        self.parameters = tuple(name for name in named if name != "xp") or ("x", "y")
+        self.rules = tuple(rule and Rule(rule, self.parameters) for rule in rules)
+        self.joint = joint and Rule(joint, self.parameters)
+        self.promotes = tuple(self.parameters.index(name) for name in promotes.split())
+        self.floating, self.view, self.add_into, self.explain = floating, view, add_into, explain
+        self.any_layout = any_layout or view or kind == "pointwise"
+        PRIMITIVES[name] = self
+
+    def bind(self, backend: Backend) -> Function:
+        """The kernel as a function of the arguments alone."""
+        if isinstance(self.kernel, str):
+            return getattr(backend, self.kernel)
+        return MethodType(self.kernel, backend) if "xp" in _parameters(self.kernel) else self.kernel
+
+    def reads(self, edges: Sequence[Any]) -> frozenset[int]:
+        """Which of a node's values are read by the rules of the inputs that need a gradient."""
+        found = self.joint.reads if self.joint else frozenset()
+        for rule, edge in zip(self.rules, edges):
+            if rule is not None and edge is not None:
+                found |= rule.reads
+        return found
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+
+def primitive(kind: Kind, *rules: Function | None, **traits: Any) -> Callable[[Function], Primitive]:
+    """Make a kernel into a primitive of the same name, less any leading underscore."""
+    return lambda kernel: Primitive(kernel.__name__.lstrip("_"), kind, kernel, *rules, **traits)
+
+
+class Kernels:
+    """The `ops` of an ordinary backward pass: each primitive's bare kernel on one backend."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def __getattr__(self, name: str) -> Function:
+        if name not in PRIMITIVES:
+            raise AttributeError(name)
+        kernel = PRIMITIVES[name].bind(self._backend)
+        setattr(self, name, kernel)
+        return kernel

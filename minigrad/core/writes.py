@@ -1,0 +1,263 @@
+"""In-place writes. See Note [Views and writes] in views.py."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+import numpy as np
+
+from .backend import Array, Backend
+from .dispatch import apply, as_operand, device_error, is_tensor, node_of, tensor_ops, wrap
+from .dtypes import can_hold
+from .memory import SMALL, memory_on, share, user_line
+from .modes import thread
+from .node import Leaf
+from .primitive import primitive
+from .views import Steps, adopt, alias, replay
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+P = ParamSpec("P")
+
+
+@primitive(
+    "linear",
+    lambda ops, grad, steps: ops.put(grad, 0, steps),  # by assignment, since 0 * inf would be NaN
+    lambda ops, grad, steps: replay(ops, grad, steps),
+)
+def _put(xp: Backend, x: Array, y: Array, steps: Steps) -> Array:
+    """A copy of x with y in the region that the view steps lead to."""
+    out = xp.array(x, order="C")
+    region = replay(xp.kernels, out, steps)
+    if xp.may_share_memory(region, out) and 0 not in region.strides:
+        region[...] = y
+    else:  # a reshape among the steps had to copy, so ask the steps for positions
+        positions = replay(xp.kernels, xp.arange(out.size).reshape(out.shape), steps)
+        xp.assign_at(out.reshape(-1), (positions,), y)
+    return out
+
+
+def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The in-place form of an op: `add_` from `add`."""
+    name = function.__name__ + "_"
+
+    @functools.wraps(function)
+    def method(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        return update(name, self, function, *args, **kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"`{function.__name__}`, written into this tensor.\n\n{function.__doc__}"
+    return method
+
+
+def update(name: str, target: Tensor, compute: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Tensor:
+    """Replace the elements of `target` by `compute(target, *args)`."""
+    sources = (*args, *kwargs.values()) if kwargs else args
+    tracked = is_tracked(name, target, sources)
+    check_target(name, target, sources)
+    result = compute(_stand_in(target) if tracked else target, *args, **kwargs)
+    old, new = target._data, result._data
+    if new.shape != old.shape:
+        raise RuntimeError(
+            f"{name}: the result has shape {new.shape}, which doesn't match the shape {old.shape} of the tensor "
+            "to be overwritten. Make a new tensor instead, as in x = x + y."
+        )
+    if new.dtype is not old.dtype:
+        if not can_hold(old.dtype, new.dtype):
+            raise RuntimeError(
+                f"{name}: the result type {new.dtype} can't be cast to the tensor's own type {old.dtype}. "
+                "Make a new tensor instead, as in x = x / y, or convert first with .float()."
+            )
+        result = tensor_ops.cast(result, old.dtype)
+    if not tracked:
+        _store(target, result)
+    elif target._view is not None:
+        _put_through(name, target, result)
+    else:
+        _store(target, result)
+        _rewrite(name, target, result)
+    if tracked:
+        target._memory.echo = result._memory
+    return target
+
+
+def assign(name: str, target: Tensor, source: Any, repeats_allowed: bool = False) -> Tensor:
+    """Replace the elements of `target` by a number, or by a tensor that broadcasts to its shape."""
+    source = as_operand(source, name)
+    if is_tensor(source):
+        check_fits(name, source._data.shape, target._data.shape)
+    else:
+        check_number(name, source, target._data.dtype)
+    tracked = is_tracked(name, target, (source,))
+    check_target(name, target, (source,), repeats_allowed)
+    if is_tensor(source) and source._memory.backend is not target._memory.backend:
+        source = source.to(target.device)
+    if not tracked:
+        _store(target, source)
+    elif not _same_view(target, source):  # x[i] += 1 ends by assigning x[i] to itself
+        _put_through(name, target, source)
+    return target
+
+
+def reshape_in_place(
+    function: Callable[Concatenate[Tensor, P], Tensor],
+) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The in-place form of a view op: `squeeze_` from `squeeze`."""
+    name = function.__name__ + "_"
+
+    @functools.wraps(function)
+    def method(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        is_tracked(name, self, ())
+        former = alias(self)
+        former._node, former._view, former._tangents = node_of(self), self._view, self._tangents
+        result = function(former, *args, **kwargs)
+        if self._node is not None and not thread.mode.grad:
+            if not isinstance(self._node, Leaf):
+                raise RuntimeError(f"{name} under no_grad would part this tensor from its graph. detach() it first.")
+            self._data, self._grad = result._data, None
+            self._node.follow(self)
+        else:
+            self._data, self._view = result._data, result._view
+            adopt(self, result)
+        self._root = former._root
+        self._memory.note_write(user_line())
+        return self
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"`{function.__name__}`, changing the shape of this tensor itself."
+    return method
+
+
+def is_tracked(name: str, target: Tensor, sources: tuple[Any, ...]) -> bool:
+    """Whether a write must enter the graph. Refuses one that cannot."""
+    mode = thread.mode
+    if not mode.grad:
+        return bool(mode.levels) and target._node is None
+    view = target._view
+    base = target if view is None else view.root()
+    if base._node is None and not any(is_tensor(each) and node_of(each) for each in sources):
+        return bool(mode.levels)
+    if isinstance(base._node, Leaf):
+        raise RuntimeError(
+            f"{name}: {'a' if view is None else 'a view of a'} leaf Variable that requires grad is being used in "
+            "an in-place operation, which would destroy the value that its gradient belongs to. To update a "
+            "parameter, write inside `with minigrad.no_grad():`. Otherwise write to a clone()."
+        )
+    if view is not None and not view.tracked:
+        raise RuntimeError(
+            f"{name}: this view was created in no_grad mode and is being modified inplace with grad mode "
+            "enabled. Put the view and the write both inside the no_grad block, or both outside."
+        )
+    if view is not None and view.sibling_of:
+        raise view.sibling_error()
+    return True
+
+
+def check_target(name: str, target: Tensor, sources: tuple[Any, ...], repeats_allowed: bool = False) -> None:
+    """Refuse a write whose outcome would depend on the order of the elements."""
+    memory, data = target._memory, target._data
+    if not memory.shared:
+        return
+    xp = memory.backend
+    xp.check_writable(data)
+    if 0 in data.strides and data.size and not repeats_allowed:
+        if any(stride == 0 and length > 1 for stride, length in zip(data.strides, data.shape)):
+            raise RuntimeError(
+                f"{name}: more than one element of the written-to tensor refers to a single memory location, "
+                "as after expand(). Write to a clone() of it."
+            )
+    for source in sources:
+        if _may_overlap(target, source) and _is_dense(data) and _is_dense(source._data):
+            layouts = [(xp.address(each), each.size, each.squeeze().strides) for each in (data, source._data)]
+            if layouts[0] != layouts[1]:
+                raise RuntimeError(
+                    f"{name}: some elements of the input tensor and the written-to tensor refer to a single "
+                    "memory location. Use a clone() of the input."
+                )
+
+
+def check_fits(name: str, shape: tuple[int, ...], target: tuple[int, ...]) -> None:
+    """Refuse values that do not broadcast to the place they are meant for."""
+    if shape != target and (
+        len(shape) > len(target) or any(have not in (1, want) for have, want in zip(shape[::-1], target[::-1]))
+    ):
+        raise RuntimeError(
+            f"{name}: shape mismatch: a tensor of shape {tuple(shape)} cannot be broadcast to shape "
+            f"{tuple(target)}. Lined up from the right, each of its sizes must match or be 1."
+        ) from None
+
+
+def check_number(name: str, number: float, dtype: np.dtype) -> None:
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+        raise RuntimeError(f"{name}: {number} cannot be converted to {dtype} without overflow. Use a wider dtype.")
+
+
+def finish_write(target: Tensor) -> None:
+    """Count a write that has been made to `share(target)`."""
+    target._memory.note_write(user_line())
+    for observer in thread.mode.observers:
+        observer.wrote(target)
+
+
+def _store(target: Tensor, source: Any) -> None:
+    value = source
+    if is_tensor(source):
+        value = source._data.copy() if _may_overlap(target, source) else source._data
+        if source._memory.backend is not target._memory.backend:
+            raise device_error("an in-place op", source._memory.backend)
+    if type(value) is type(target._data) and isinstance(value, np.generic):
+        target._data = value  # nothing else can see a NumPy scalar: see Note [Private memory]
+    else:
+        thread.mode.quietly(share(target).__setitem__, ..., value)
+    finish_write(target)
+
+
+def _put_through(name: str, target: Tensor, source: Any) -> None:
+    view = target._view
+    base, steps = (target, ()) if view is None else (view.root(), view.steps)
+    share(base)
+    before = base
+    if base._data.size <= SMALL or thread.mode.observers:  # pictures show it
+        before = _stand_in(base)
+    if _may_overlap(target, source):
+        source = _stand_in(source)
+    _store(target, source)
+    _rewrite(name, base, apply(_put, before, source, steps, into=base))
+
+
+def _rewrite(name: str, base: Tensor, result: Tensor) -> None:
+    share(base)
+    adopt(base, result)
+    base._memory.rewrites += 1
+    base._memory.unusual = True
+    if result._node is not None:
+        result._node.note("in_place", (name, base._memory))
+
+
+def _stand_in(tensor: Tensor) -> Tensor:
+    """A copy that has the tensor's place in the graph, to outlive a write."""
+    copy = wrap(tensor._data.copy(), memory_on(tensor._memory.backend), node_of(tensor))
+    copy._tangents = tensor._tangents
+    return copy
+
+
+def _may_overlap(target: Tensor, source: Any) -> bool:
+    if not (target._memory.shared and is_tensor(source) and source._memory.shared):
+        return False
+    xp = target._memory.backend
+    return source._memory.backend is xp and xp.may_share_memory(target._data, source._data)
+
+
+def _is_dense(data: Array) -> bool:
+    span = sum((length - 1) * stride for length, stride in zip(data.shape, data.strides))
+    return span + data.itemsize == data.nbytes
+
+
+def _same_view(target: Tensor, source: Any) -> bool:
+    if not is_tensor(source) or target._view is None or source._view is None:
+        return False
+    ours, theirs = target._view, source._view
+    return theirs.tracked and ours.root() is theirs.root() and ours.steps == theirs.steps

@@ -1,0 +1,1 @@
+"""The operators, each beside its derivative. Most are composed from a few primitives."""
