@@ -7,8 +7,7 @@
 tensor(6.)
 """
 
-import importlib as _importlib
-import typing as _typing
+import builtins as _builtins
 from math import e, inf, nan, pi
 
 from . import autograd, linalg
@@ -31,6 +30,7 @@ from .core.dtypes import (
     set_default_dtype,
     uint8,
 )
+from .core.missing import lazy_names as _lazy_names
 from .core.modes import (
     enable_grad,
     inference_mode,
@@ -205,30 +205,10 @@ numel, is_floating_point = Tensor.numel, Tensor.is_floating_point
 newaxis = None
 
 # These load on first use, which keeps `import minigrad` quick.
-_SUBMODULES = ("backends", "course", "cuda", "func", "nn", "optim", "testing", "utils")
-_LAZY = {
-    "save": "serialization",
-    "load": "serialization",
-    "compile": "compiler",
-    "draw": "viz",
-    "record": "viz",
-    "explore": "viz",
-    "diagnose": "viz",
-    "draw_storage": "viz",
-    "worksheet": "viz",
-}
+_LAZY = {name: name for name in ("backends", "course", "cuda", "func", "nn", "optim", "testing", "utils", "viz")}
+_LAZY |= dict.fromkeys(("draw", "record", "explore", "diagnose", "draw_storage", "worksheet"), "viz")
+_LAZY |= {"save": "serialization", "load": "serialization", "compile": "compiler"}
+__getattr__, __dir__ = _lazy_names(globals(), _LAZY)
 
-
-def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBMODULES:
-        return _importlib.import_module(f".{name}", __name__)
-    if name in _LAZY:
-        globals()[name] = getattr(_importlib.import_module(f".{_LAZY[name]}", __name__), name)
-        return globals()[name]
-    raise AttributeError(
-        f"minigrad has no {name!r}. It has only a part of PyTorch: dir(minigrad) and docs/pytorch.md list which."
-    )
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_SUBMODULES, *_LAZY})
+# `from minigrad import *` leaves Python's own sum, max, int and float alone.
+__all__ = [name for name in __dir__() if name[0] != "_" and name not in ("core", "ops", "course", *dir(_builtins))]

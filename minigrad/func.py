@@ -12,11 +12,13 @@ from typing import Any
 from . import autograd
 from ._tensor import Tensor
 from .autograd.forward import forward_level
+from .autograd.functional import block, units
+from .core.missing import lazy_names
 from .core.modes import switched, thread
 from .core.node import Leaf, walk
-from .ops.join import stack
 
 __all__ = ["grad", "grad_and_value", "hessian", "jacfwd", "jacrev", "jvp", "vjp"]
+__getattr__, __dir__ = lazy_names(globals(), {})
 
 Function = Callable[..., Any]
 ArgNums = int | tuple[int, ...]
@@ -169,16 +171,8 @@ def grad(func: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Functio
 
 def _directions(tensors: list[Tensor], position: int) -> Iterator[list[Tensor]]:
     """For each element of one tensor: a 1 there, and zeros everywhere else."""
-    chosen = tensors[position]
-    for element in range(chosen.numel()):
-        unit = [tensor.new_zeros(tensor.shape) for tensor in tensors]
-        unit[position].view(-1)[element] = 1
-        yield unit
-
-
-def _block(slices: list[Tensor], dim: int, output: Tensor, input: Tensor) -> Tensor:
-    shape = output.shape + input.shape
-    return stack(slices, dim).reshape(shape) if slices else output.new_zeros(shape)
+    for unit in units(tensors[position]):
+        yield [unit if at == position else tensor.new_zeros(tensor.shape) for at, tensor in enumerate(tensors)]
 
 
 def jacrev(func: Function, argnums: ArgNums = 0, *, has_aux: bool = False) -> Function:
@@ -192,7 +186,7 @@ def jacrev(func: Function, argnums: ArgNums = 0, *, has_aux: bool = False) -> Fu
         for position, output in enumerate(outputs):
             rows = [_tensors(pull_back(unit), "gradients") for unit in _directions(outputs, position)]
             blocks.append(
-                _shaped(chosen, (_block([row[at] for row in rows], 0, output, x) for at, x in enumerate(inputs)))
+                _shaped(chosen, (block([row[at] for row in rows], 0, output, x) for at, x in enumerate(inputs)))
             )
         return (_shaped(result, blocks), *aux) if has_aux else _shaped(result, blocks)
 
@@ -214,7 +208,7 @@ def jacfwd(func: Function, argnums: ArgNums = 0, has_aux: bool = False) -> Funct
         result, _, *aux = first or jvp(bound, (chosen,), (chosen,), has_aux=has_aux)
         columns = [[_tensors(pushed[1], "the function's outputs") for pushed in each] for each in passes]
         blocks = [
-            _shaped(chosen, (_block([one[at] for one in each], -1, output, x) for each, x in zip(columns, inputs)))
+            _shaped(chosen, (block([one[at] for one in each], -1, output, x) for each, x in zip(columns, inputs)))
             for at, output in enumerate(_tensors(result, "the function's outputs"))
         ]
         return (_shaped(result, blocks), *aux) if has_aux else _shaped(result, blocks)
