@@ -20,6 +20,7 @@ class Backend:
 
     def __init__(self) -> None:
         self.kernels = Kernels(self)
+        self.real = self  # while `compile` traces, a backend that records stands in for this one
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.module, name)
