@@ -72,6 +72,7 @@ from .ops.compare import (
     ne,
 )
 from .ops.convert import clone, detach
+from .ops.count import bincount, histogram, searchsorted, unique
 from .ops.create import (
     arange,
     as_tensor,
@@ -83,6 +84,7 @@ from .ops.create import (
     full,
     full_like,
     linspace,
+    logspace,
     ones,
     ones_like,
     tensor,
@@ -91,18 +93,21 @@ from .ops.create import (
 )
 from .ops.einsum import einsum
 from .ops.index import index_put, nonzero
-from .ops.join import cat, diag, flip, hstack, repeat_interleave, roll, stack, tile, tril, triu, vstack
-from .ops.linalg import addmm, bmm, det, dot, matmul, mm, mv, outer
+from .ops.join import cat, diag, diag_embed, flip, hstack, repeat_interleave, roll, stack, tile, tril, triu, vstack
+from .ops.linalg import addmm, bmm, cdist, det, dot, matmul, mm, mv, outer
 from .ops.order import amax, amin, argmax, argmin, argsort, max, median, min, sort, topk
 from .ops.pointwise import (
     abs,
     acos,
+    acosh,
     add,
     addcdiv,
     addcmul,
     asin,
+    asinh,
     atan,
     atan2,
+    atanh,
     ceil,
     clamp,
     clamp_max,
@@ -111,16 +116,19 @@ from .ops.pointwise import (
     cosh,
     div,
     erf,
+    erfinv,
     exp,
     expm1,
     floor,
     floor_divide,
+    fmod,
     lerp,
     log,
     log1p,
     log2,
     log10,
     logaddexp,
+    logit,
     maximum,
     minimum,
     mul,
@@ -160,9 +168,10 @@ from .ops.random import (
     randn,
     randn_like,
     randperm,
+    seed,
     set_rng_state,
 )
-from .ops.reduce import all, any, count_nonzero, cumprod, cumsum, mean, norm, prod, std, sum, trace, var
+from .ops.reduce import all, any, count_nonzero, cumprod, cumsum, diff, mean, norm, prod, std, sum, trace, var
 from .ops.select import (
     chunk,
     gather,
@@ -188,6 +197,7 @@ from .ops.shape import (
     meshgrid,
     movedim,
     permute,
+    ravel,
     reshape,
     squeeze,
     t,
@@ -202,6 +212,9 @@ __version__ = "0.1.0"
 float, double, int, long = float32, float64, int32, int64
 clip, concat, concatenate, inverse = clamp, cat, cat, linalg.inv
 numel, is_floating_point = Tensor.numel, Tensor.is_floating_point
+absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
+arcsin, arccos, arctan, arctan2, moveaxis, swapaxes = asin, acos, atan, atan2, movedim, transpose
+relu_, sigmoid_, tanh_ = Tensor.relu_, Tensor.sigmoid_, Tensor.tanh_
 newaxis = None
 
 # These load on first use, which keeps `import minigrad` quick.

@@ -15,9 +15,9 @@ import numpy as np
 
 from .core import dtypes
 from .core.devices import Device
-from .core.dispatch import is_tensor
+from .core.dispatch import is_tensor, wrap
 from .core.size import Size
-from .core.storage import Storage
+from .core.storage import ByteStorage, Storage
 from .ops import create
 
 if TYPE_CHECKING:
@@ -74,3 +74,15 @@ def tensor_type(input: Tensor, dtype: dtypes.dtype | TensorType | None = None) -
     if dtype is None:
         return repr(TYPES[input.dtype])
     return input.to(dtype=dtype.dtype if isinstance(dtype, TensorType) else dtype)
+
+
+def new(input: Tensor, *args: Any, device: Device = None) -> Tensor:
+    """Like `Tensor(...)`, with this tensor's dtype and device."""
+    return construct(input.dtype, args, None, None, input.device if device is None else device)
+
+
+def untyped_storage(input: Tensor) -> Storage:
+    """The bytes of the Storage that this tensor shows a part of."""
+    flat, found = input.storage()._flat, ByteStorage()
+    found._flat = wrap(flat._data.view(np.uint8), flat._memory)
+    return found

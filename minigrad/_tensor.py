@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _legacy, _pickling, _printing
+from ._lacking import Lacking
 from .autograd import gradients, hooks
 from .core import devices, dtypes
 from .core import storage as _storage
@@ -20,7 +21,7 @@ from .core.node import Leaf, Node
 from .core.size import Size
 from .core.views import View, alias
 from .core.writes import in_place, reshape_in_place
-from .ops import compare, convert, create, index, join, linalg, order, pointwise, random, reduce
+from .ops import compare, convert, count, create, index, join, linalg, order, pointwise, random, reduce
 from .ops import select as _select
 from .ops import shape as _shape
 from .ops import softmax as _softmax
@@ -38,7 +39,7 @@ def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
     return method
 
 
-class Tensor:
+class Tensor(Lacking):
     """An array of numbers that can remember how it was computed.
 
     Make one with `minigrad.tensor(data)`. `Tensor(2, 3)` and `Tensor(size)` give zeros of that shape,
@@ -97,6 +98,11 @@ class Tensor:
     def is_cuda(self) -> builtins.bool:
         """Whether the elements are on a GPU."""
         return self._memory.backend is not CPU
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the elements are in main memory."""
+        return not self.is_cuda
 
     @property
     def nbytes(self) -> builtins.int:
@@ -396,6 +402,7 @@ class Tensor:
 
     T = property(_shape.reversed_dims)
     mT = property(_shape.matrix_transpose)
+    itemsize = property(element_size)
     nelement = numel
     ndimension = dim
     storage = _storage.storage
@@ -403,8 +410,8 @@ class Tensor:
     data_ptr = _storage.data_ptr
     new_empty = create.new_zeros
     new_tensor = create.new_from_data
-    clip = pointwise.clamp
-    inverse = linalg.inv
+    new = _legacy.new
+    untyped_storage = _legacy.untyped_storage
     type = _legacy.tensor_type
     bool = _converter(dtypes.bool_)
     byte = _converter(dtypes.uint8)
@@ -415,12 +422,15 @@ class Tensor:
 
     abs = pointwise.abs
     acos = pointwise.acos
+    acosh = pointwise.acosh
     add = pointwise.add
     addcdiv = pointwise.addcdiv
     addcmul = pointwise.addcmul
     asin = pointwise.asin
+    asinh = pointwise.asinh
     atan = pointwise.atan
     atan2 = pointwise.atan2
+    atanh = pointwise.atanh
     ceil = pointwise.ceil
     clamp = pointwise.clamp
     clamp_max = pointwise.clamp_max
@@ -429,16 +439,19 @@ class Tensor:
     cosh = pointwise.cosh
     div = pointwise.div
     erf = pointwise.erf
+    erfinv = pointwise.erfinv
     exp = pointwise.exp
     expm1 = pointwise.expm1
     floor = pointwise.floor
     floor_divide = pointwise.floor_divide
+    fmod = pointwise.fmod
     lerp = pointwise.lerp
     log = pointwise.log
     log10 = pointwise.log10
     log1p = pointwise.log1p
     log2 = pointwise.log2
     logaddexp = pointwise.logaddexp
+    logit = pointwise.logit
     maximum = pointwise.maximum
     minimum = pointwise.minimum
     mul = pointwise.mul
@@ -487,6 +500,7 @@ class Tensor:
     count_nonzero = reduce.count_nonzero
     cumprod = reduce.cumprod
     cumsum = reduce.cumsum
+    diff = reduce.diff
     mean = reduce.mean
     norm = reduce.norm
     prod = reduce.prod
@@ -510,6 +524,10 @@ class Tensor:
     sort = order.sort
     topk = order.topk
 
+    bincount = count.bincount
+    histogram = count.histogram
+    unique = count.unique
+
     broadcast_to = _shape.broadcast_to
     diagonal = _shape.diagonal
     expand = _shape.expand
@@ -517,6 +535,7 @@ class Tensor:
     flatten = _shape.flatten
     movedim = _shape.movedim
     permute = _shape.permute
+    ravel = _shape.ravel
     reshape = _shape.reshape
     reshape_as = _shape.reshape_as
     squeeze = _shape.squeeze
@@ -529,6 +548,7 @@ class Tensor:
     view_as = _shape.view_as
 
     diag = join.diag
+    diag_embed = join.diag_embed
     flip = join.flip
     repeat = join.repeat
     repeat_interleave = join.repeat_interleave
@@ -543,6 +563,7 @@ class Tensor:
     chunk = _select.chunk
     copy_ = _select.copy_
     fill_ = _select.fill_
+    fill_diagonal_ = _select.fill_diagonal_
     gather = _select.gather
     index_add = _select.index_add
     index_fill = _select.index_fill
@@ -579,6 +600,7 @@ class Tensor:
     bernoulli_ = random.bernoulli_
     multinomial = random.multinomial
     normal_ = random.normal_
+    random_ = random.random_
     uniform_ = random.uniform_
 
     new_full = create.new_full
@@ -603,10 +625,12 @@ class Tensor:
     cosh_ = in_place(pointwise.cosh)
     div_ = in_place(pointwise.div)
     erf_ = in_place(pointwise.erf)
+    erfinv_ = in_place(pointwise.erfinv)
     exp_ = in_place(pointwise.exp)
     expm1_ = in_place(pointwise.expm1)
     floor_ = in_place(pointwise.floor)
     floor_divide_ = in_place(pointwise.floor_divide)
+    fmod_ = in_place(pointwise.fmod)
     lerp_ = in_place(pointwise.lerp)
     log_ = in_place(pointwise.log)
     log10_ = in_place(pointwise.log10)
@@ -660,7 +684,12 @@ class Tensor:
     t_ = reshape_in_place(_shape.t)
     transpose_ = reshape_in_place(_shape.transpose)
     unsqueeze_ = reshape_in_place(_shape.unsqueeze)
-    clip_ = clamp_
+
+    # Other names for the same
+
+    clip, clip_, inverse, moveaxis, swapaxes = clamp, clamp_, linalg.inv, movedim, transpose
+    absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
+    arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
 
 
 def _is_numeric(value: Any) -> bool:

@@ -33,9 +33,15 @@ def _map(function: Function, tree: Any) -> Any:
     return function(tree)
 
 
+def leaves(tree: Any) -> list[Any]:
+    """Everything inside nested tuples, lists and dicts."""
+    if not isinstance(tree, (dict, tuple, list)):
+        return [tree]
+    return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
+
+
 def _tensors(tree: Any, what: str) -> list[Tensor]:
-    found: list[Tensor] = []
-    _map(found.append, tree)
+    found = leaves(tree)
     for each in found:
         if not isinstance(each, Tensor) or not each.is_floating_point():
             kind = each.dtype if isinstance(each, Tensor) else type(each).__name__
@@ -119,8 +125,7 @@ def jvp(
         for input, direction in zip(inputs, directions):
             level.attach(input, direction)
         result, aux = _with_aux(func(*_shaped(primals, inputs)), has_aux)
-        outputs: list[Any] = []
-        _map(outputs.append, result)
+        outputs = leaves(result)
         if not all(isinstance(output, Tensor) for output in outputs):
             raise RuntimeError("jvp needs a function that returns tensors. Return other values with has_aux=True.")
         found = [level.tangent(output) for output in outputs]

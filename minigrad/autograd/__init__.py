@@ -3,7 +3,7 @@
 from ..core.missing import lazy_names as _lazy_names
 from ..core.modes import enable_grad, no_grad, set_grad_enabled
 from . import functional
-from .function import Function
+from .function import Function, Variable
 from .gradients import backward, grad
 from .numerical import GradcheckError, gradcheck, gradgradcheck
 

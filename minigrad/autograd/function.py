@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.arguments import as_input
 from ..core.dispatch import is_tensor, node_of, wrap
 from ..core.memory import memory_on, tick
 from ..core.modes import switched, thread
@@ -102,6 +103,11 @@ class Function:
     def apply(cls, *args: Any) -> Any:
         """Run the op, and add it to the graph."""
         return Call(cls).run(args)
+
+
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """For old tutorials: `data.detach().requires_grad_(requires_grad)`."""
+    return as_input(data).detach().requires_grad_(requires_grad)
 
 
 class _Bundle(dict[int, Any]):

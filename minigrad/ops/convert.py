@@ -20,9 +20,14 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
+def _order(x: Array) -> str:
+    """A copy keeps the order of the dims in memory. An expanded dim has no place in that order."""
+    return "C" if 0 in x.strides else "K"
+
+
 @primitive("pointwise", lambda grad: grad)
 def _clone(x: Array) -> Array:
-    return x.copy("K")
+    return x.copy(_order(x))
 
 
 @primitive("pointwise", lambda grad: grad)
@@ -35,7 +40,7 @@ def _contiguous(x: Array) -> Array:
 
 @primitive("pointwise", lambda grad: grad)
 def _cast(x: Array, dtype: np.dtype) -> Array:
-    return x.astype(dtype)
+    return x.astype(dtype, order=_order(x))
 
 
 @primitive("pointwise", lambda grad: grad)

@@ -252,8 +252,17 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    values = np.linspace(_number(start, "linspace"), _number(end, "linspace"), *as_shape([steps]))
-    return upload(values.astype(numpy_dtype(dtype)), device, requires_grad)
+    wanted, ends = numpy_dtype(dtype), np.array([_number(start, "linspace"), _number(end, "linspace")], float)
+    with np.errstate(all="ignore"):
+        values = np.linspace(*(ends if wanted.kind == "f" else np.trunc(ends)), *as_shape([steps])).astype(wanted)
+    return upload(values, device, requires_grad)
+
+
+@public
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    """`base` to the power of each number in `linspace(start, end, steps)`, whose keywords it takes."""
+    powers = base ** linspace(start, end, steps, dtype=dtypes.float64, device=options.get("device"))
+    return tensor(powers, dtype=options.pop("dtype", None) or dtypes.get_default_dtype(), **options)
 
 
 @public

@@ -91,6 +91,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
                     f"einsum: {letter!r} in {equation!r} has size {lengths[letter]} and also size {length}"
                 )
 
+    if len(tensors) == 1 and set(terms[0]) != set(output) and not tensors[0].is_floating_point():
+        tensors[0] = tensors[0].long()  # as in `sum`
     result, letters = _simplified(tensors[0], terms[0], lengths, output + "".join(terms[1:]))
     for position in range(1, len(terms)):
         later = output + "".join(terms[position + 1 :])

@@ -198,3 +198,10 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
         raise RuntimeError(f"diag needs a vector or a matrix, not shape {input._data.shape}")
     side = len(input) + abs(as_int(diagonal, "diagonal"))
     return tensor_ops.on_diagonal(input, as_shape([side, side]), diagonal, 0, 1)
+
+
+@public
+def diag_embed(input: Tensor) -> Tensor:
+    """A diagonal matrix from each vector along the last dim."""
+    shape = input._data.shape or (1,)
+    return tensor_ops.on_diagonal(input.view(shape), as_shape([*shape, shape[-1]]), 0, -2, -1)

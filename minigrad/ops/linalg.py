@@ -12,7 +12,7 @@ from ..core.backend import Array, Backend
 from ..core.dispatch import apply, as_operand, broadcast_shape
 from ..core.primitive import primitive
 from ..core.writes import check_fits
-from .reduce import floating
+from .reduce import floating, vector_norm
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -142,6 +142,14 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     if (input._data.ndim, vec2._data.ndim) != (1, 1):
         raise RuntimeError(f"outer takes two vectors, not shapes {input._data.shape} and {vec2._data.shape}")
     return input[:, None] * vec2
+
+
+@public
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance between each row of `x1` and each row of `x2`."""
+    if min(x1._data.ndim, x2._data.ndim) < 2 or x1._data.shape[-1] != x2._data.shape[-1] or p < 0:
+        raise RuntimeError(f"cdist needs p >= 0 and rows of one length, not shapes {x1._data.shape}, {x2._data.shape}")
+    return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
 
 
 # Square matrices

@@ -38,12 +38,11 @@ def pointwise(*rules: Function, kernel: Function | str | None = None, floating: 
 
 
 def _with_a_tensor(call: Function, stub: Function) -> Function:
-    """Refuse a number where the signature asks for a Tensor, and two numbers anywhere."""
+    """Refuse a number where the signature asks for a Tensor."""
     left, right = (stub.__annotations__[name] == "Tensor" for name in ("input", "other"))
 
     def checked(input: Any, other: Any) -> Tensor:
-        first, second = isinstance(input, int | float), isinstance(other, int | float)
-        if (first and (left or second)) or (second and right):
+        if (left and isinstance(input, (int, float))) or (right and isinstance(other, (int, float))):
             raise TypeError(f"{stub.__name__} needs a Tensor. Make one of a number with minigrad.tensor(...).")
         return call(input, other)
 
@@ -121,6 +120,12 @@ times = infix("mul", operator.mul, lambda grad, y: grad * y, lambda grad, x: gra
 over = infix("div", operator.truediv, lambda grad, y: grad / y, lambda grad, x, y: -grad * (x / y / y), floating=True)
 _power = infix("pow", operator.pow, _base_rule, _exponent_rule)
 _trunc_divide = infix("trunc_divide", _whole(_truncated), flat, flat)
+_fmod = infix(
+    "fmod",
+    _whole(lambda xp, x, y: xp.fmod(x, y)),
+    lambda grad: grad,
+    lambda ops, grad, x, y: -grad * ops.trunc_divide(x, y),
+)
 
 
 def _scaled(name: str, input: Operand, other: Operand, alpha: float) -> Operand:
@@ -176,6 +181,12 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 )
 def remainder(input: Operand, other: Operand) -> Tensor:
     """input % other, which has the sign of `other`."""
+
+
+@public
+def fmod(input: Tensor, other: Operand) -> Tensor:
+    """The remainder that has the sign of `input`, as in C."""
+    return _fmod(as_input(input), other)
 
 
 @public
@@ -291,6 +302,14 @@ def erf(input: Tensor) -> Tensor:
     """The error function of each element."""
 
 
+@pointwise(
+    lambda ops, grad, out: grad * (math.sqrt(math.pi) / 2 * ops.exp(out * out)),
+    kernel=lambda xp, x: xp.special("erfinv", x),
+)
+def erfinv(input: Tensor) -> Tensor:
+    """The inverse of `erf`."""
+
+
 # Angles
 
 
@@ -343,6 +362,21 @@ def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine of each element."""
 
 
+@pointwise(lambda ops, grad, x: grad / ops.sqrt(x * x + 1), kernel="arcsinh")
+def asinh(input: Tensor) -> Tensor:
+    """The inverse of `sinh`."""
+
+
+@pointwise(lambda ops, grad, x: grad / ops.sqrt(x * x - 1), kernel="arccosh")
+def acosh(input: Tensor) -> Tensor:
+    """The inverse of `cosh`."""
+
+
+@pointwise(lambda grad, x: grad / (1 - x * x), kernel="arctanh")
+def atanh(input: Tensor) -> Tensor:
+    """The inverse of `tanh`."""
+
+
 # Activations
 
 
@@ -354,6 +388,13 @@ def tanh(input: Tensor) -> Tensor:
 @pointwise(lambda grad, out: grad * (out * (1 - out)), kernel=lambda xp, x: 1 / (1 + xp.exp(-x)))
 def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + exp(-input))."""
+
+
+@public
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """log(input / (1 - input)), the inverse of `sigmoid`. `eps` keeps the input that far from 0 and 1."""
+    input = as_input(input) * 1.0 if eps is None else clamp(input, eps, 1 - eps)
+    return log(input / (1 - input))
 
 
 @pointwise(
@@ -465,7 +506,7 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
 
 @primitive("pointwise", lambda ops, grad, x: ops.keep(grad, ops.isfinite(x)))
 def _nan_to_num(xp: Backend, x: Array, nan: float, posinf: float | None, neginf: float | None) -> Array:
-    return xp.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+    return xp.nan_to_num(xp.kernels.clone(x), nan=nan, posinf=posinf, neginf=neginf)
 
 
 @public

@@ -13,6 +13,7 @@ from ..core.dispatch import is_tensor
 from ..core.dtypes import numpy_dtype
 from ..core.modes import switched
 from ..core.writes import assign
+from .count import searchsorted
 from .create import DType, Shape, like, new_tensor, upload
 
 if TYPE_CHECKING:
@@ -79,6 +80,11 @@ default_generator = Generator()
 def manual_seed(seed: int) -> Generator:
     """Seed the random numbers of every device, to make a run repeatable."""
     return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Restart the default generator from an unpredictable seed, and return that."""
+    return default_generator.seed()
 
 
 def initial_seed() -> int:
@@ -235,12 +241,9 @@ def multinomial(
     require(weights.sum(-1) > 0, "multinomial: the probabilities of a row add up to 0")
     if not replacement:  # a race: each category arrives after an exponential time, at its own rate
         return (-rand_like(weights, generator=generator).log() / weights).argsort(-1)[..., :num_samples].contiguous()
-    ends = weights.cumsum(-1).view(-1, input.shape[-1])
-    darts = rand(len(ends), num_samples, **like(ends, {"generator": generator})) * ends[:, -1:]
-    xp = ends._memory.backend
-    hits = [xp.searchsorted(ends._data[row], darts._data[row], side="right") for row in range(len(ends))]
-    found = xp.stack(hits) if hits else xp.zeros((0, num_samples), np.int64)
-    return new_tensor(found.reshape((*input.shape[:-1], num_samples)), xp)
+    ends = weights.cumsum(-1)
+    darts = rand(*input.shape[:-1], num_samples, **like(ends, {"generator": generator})) * ends[..., -1:]
+    return searchsorted(ends, darts, right=True)
 
 
 @public
@@ -263,3 +266,11 @@ def bernoulli_(input: Tensor, p: Operand = 0.5, *, generator: Generator | None =
     if is_tensor(p):
         return assign("bernoulli_", input, bernoulli(p.expand(input.shape), generator=generator))
     return assign("bernoulli_", input, bernoulli(input, p, generator=generator))
+
+
+@public
+def random_(input: Tensor, *bounds: int, generator: Generator | None = None) -> Tensor:
+    """Fill with whole numbers: `random_(5)` from 0 to 4, `random_(2, 5)` from 2 to 4."""
+    if len(bounds) not in (1, 2):
+        raise TypeError("random_ takes (high) or (low, high)")
+    return assign("random_", input, randint_like(input, *bounds, generator=generator))

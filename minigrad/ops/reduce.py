@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ..core.arguments import Dims, as_dim, as_dims, public
+from ..core.arguments import Dims, as_dim, as_dims, as_int, public
 from ..core.backend import Array, Backend
 from ..core.dispatch import apply
 from ..core.dtypes import int64, numpy_dtype
 from ..core.primitive import primitive
 from .convert import cast
 from .create import DType
+from .shape import real_dim
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -189,6 +190,19 @@ def cumprod(input: Tensor, dim: int, *, dtype: DType = None) -> Tensor:
     return apply(_cumprod, input, dim) if input._data.ndim else input.clone()
 
 
+@public
+def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+    """The difference between each element and the one before it along `dim`, taken `n` times."""
+    dim = real_dim("diff", input, dim, RuntimeError)
+    if as_int(n, "n") < 0:
+        raise RuntimeError(f"diff: n must be 0 or more, not {n}")
+    before, result = (slice(None),) * dim, input.clone()
+    for _ in range(min(n, input._data.shape[dim])):
+        later, earlier = result[(*before, slice(1, None))], result[(*before, slice(-1))]
+        result = later ^ earlier if input._data.dtype.kind == "b" else later - earlier
+    return result
+
+
 # Norms and spread
 
 
@@ -227,6 +241,20 @@ def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False,
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f"norm: p must be a number or 'fro' in minigrad, not {p!r}")
     return vector_norm(input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype)
+
+
+@public
+def linalg_norm(
+    input: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: DType = None
+) -> Tensor:
+    """The norm of a vector, or along one `dim`. Of a matrix, or over two dims, only the Frobenius norm."""
+    dims = len(as_dims(dim, input._data.ndim))
+    if (dims > 2 and dim is not None) or (ord is not None and dims != 1 + (ord == "fro")):
+        raise RuntimeError(
+            f"linalg.norm: minigrad has no norm of order {ord!r} over {dims} dims. "
+            "To treat the elements as one vector, use linalg.vector_norm."
+        )
+    return norm(input, ord, dim, keepdim, dtype=dtype)
 
 
 def _deviations(

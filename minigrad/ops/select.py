@@ -122,9 +122,9 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     wanted = (*shape[:dim], index._data.size, *shape[dim + 1 :])
     if _boxed(source)._data.shape != wanted or source.dtype != input.dtype:
         raise RuntimeError(
-            f"index_add: source must be {input.dtype} of shape {wanted}, not {source.dtype} of shape {source._data.shape}"
+            f"index_add: source must be {input.dtype} of shape {wanted}, not {source.dtype} of {source._data.shape}"
         )
-    source = source if alpha == 1 else source * input.new_tensor(alpha)
+    source = source if alpha == 1 else (source * (alpha if input.is_floating_point() else int(alpha))).to(input.dtype)
     return _unboxed(written_at("index_add", boxed, index, (dim,), source, accumulate=True), input)
 
 
@@ -255,6 +255,15 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
     return assign("fill_", input, _fill_value("fill_", input, value), repeats_allowed=True)
+
+
+@public
+def fill_diagonal_(input: Tensor, fill_value: float) -> Tensor:
+    """Set the diagonal of a matrix to `fill_value`."""
+    if input._data.ndim != 2:
+        raise RuntimeError(f"fill_diagonal_ needs a matrix, not shape {input._data.shape}")
+    fill_(input.diagonal(), fill_value)
+    return input
 
 
 @public

@@ -126,6 +126,12 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 @public
+def ravel(input: Tensor) -> Tensor:
+    """All the elements as a contiguous vector."""
+    return view(input.contiguous(), -1)
+
+
+@public
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dim into several, of the given sizes."""
     shape, dim = input._data.shape, real_dim("unflatten", input, dim)
