@@ -7,10 +7,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .core.arguments import as_int
-from .core.cuda import cuda_backend, device_count
+from .core.cuda import CudaBackend, cuda_backend, device_count
 from .core.devices import Device, device
 from .ops.random import default_generator
 
@@ -20,7 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _backend(requested: Device) -> Any:
+def _backend(requested: Device) -> CudaBackend:
     wanted = device("cuda" if requested is None else requested)
     if wanted.type != "cuda":
         raise ValueError(f"Expected a cuda device, but got: {wanted}")
@@ -34,17 +32,18 @@ def is_available() -> bool:
 
 def current_device() -> int:
     """The index of the GPU in use, which is always 0. CUDA_VISIBLE_DEVICES chooses which GPU that is."""
-    return _backend(None).index
+    _backend(None)
+    return 0
 
 
 def get_device_name(device: Device = None) -> str:
     """The name of the GPU's model."""
-    return _backend(device).model()
+    return _backend(device).cuda.runtime.getDeviceProperties(0)["name"].decode()
 
 
 def synchronize(device: Device = None) -> None:
     """Wait until the GPU has finished all that it was given. Call it before reading a clock."""
-    _backend(device).synchronize()
+    _backend(device).cuda.runtime.deviceSynchronize()
 
 
 def empty_cache() -> None:

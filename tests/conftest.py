@@ -10,9 +10,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+import stand_in
 from hypothesis import settings
 
 import minigrad
+from minigrad.core.devices import backend_of
 
 TESTS = Path(__file__).parent
 ON_DEVICE = {"tensor", "autograd", "nn", "device"}
@@ -27,6 +29,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cpu_only: about NumPy memory or the CPU itself, so --device skips it")
+    if config.getoption("--device") == "cpu":
+        return
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    if config.getoption("--device") == "stand-in":
+        stand_in.install(patch)
+    try:
+        patch.setattr(backend_of, "__defaults__", (backend_of("cuda"),))  # what device=None means
+    except RuntimeError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 def area(path):
@@ -70,3 +82,21 @@ def pytest_runtest_setup(item):
 def seeded():
     """Every test starts from the same random state."""
     minigrad.manual_seed(0)
+    stand_in.chance.seed(0)
+
+
+@pytest.fixture
+def cuda(request, monkeypatch):
+    """The name of a GPU: the one that --device chose, or else the stand-in."""
+    if request.config.getoption("--device") == "cpu":
+        stand_in.install(monkeypatch)
+    return "cuda"
+
+
+@pytest.fixture
+def counts(request, cuda):
+    """The stand-in's counts of "waits", "uploads" and "launches"."""
+    if request.config.getoption("--device") == "cuda":
+        pytest.skip("only the stand-in counts")
+    stand_in.counts.clear()
+    return stand_in.counts
