@@ -2,6 +2,8 @@
 
 from ...ops.pointwise import sigmoid, tanh
 from .activations import elu, gelu, hardtanh, leaky_relu, log_softmax, logsigmoid, relu, relu6, silu, softmax, softplus
+from .attention import scaled_dot_product_attention
+from .convolution import conv1d, conv2d, conv_transpose2d
 from .layers import dropout, dropout2d, embedding, linear, one_hot
 from .losses import (
     binary_cross_entropy,
@@ -15,3 +17,5 @@ from .losses import (
     smooth_l1_loss,
 )
 from .norms import batch_norm, cosine_similarity, group_norm, layer_norm, normalize
+from .pooling import adaptive_avg_pool2d, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+from .resizing import interpolate, pad
