@@ -465,6 +465,10 @@ def bincount(x, weights=None, minlength=None):
     return _fresh(np.bincount(_read(x), weights and _device(weights), minlength or 0))
 
 
+def take(a, indices, axis=None):
+    return a.take(indices, axis)
+
+
 def matmul(x1, x2, /, *, out=None):
     with np.errstate(all="ignore"):
         result = np.matmul(_device(x1), _device(x2))
@@ -501,7 +505,7 @@ def as_strided(x, shape=None, strides=None):
 
 HANDMADE = (
     array, asarray, asnumpy, bincount, broadcast_to, copyto, einsum, from_dlpack, matmul, may_share_memory, nonzero,
-    where,
+    take, where,
 )  # fmt: skip
 
 _errors = {"linalg": "ignore"}
