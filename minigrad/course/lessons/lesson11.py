@@ -53,35 +53,38 @@ def product_and_sine(dual, a, tangent_of_a, b, tangent_of_b):
     }
 
 
-@exercise(
-    cases=lambda random: [tuple(random.array(4).tolist()) for _ in range(5)],
-    observe=product_and_sine,
-    hint="The product rule has two terms. For the sine, use `math.sin` and `math.cos`, and the chain rule.",
-)
 class Dual:
     def __init__(self, value, tangent):
         self.value, self.tangent = value, tangent
 
     def __add__(self, other):
-        return type(self)(self.value + other.value, self.tangent + other.tangent)
+        return Dual(self.value + other.value, self.tangent + other.tangent)
 
     def __mul__(self, other):
-        return type(self)(self.value * other.value, self.tangent * other.value + self.value * other.tangent)
+        return Dual(self.value * other.value, self.tangent * other.value + self.value * other.tangent)
 
     def sin(self):
-        return type(self)(math.sin(self.value), math.cos(self.value) * self.tangent)
+        return Dual(math.sin(self.value), math.cos(self.value) * self.tangent)
 
 
-@Dual.mistake("Tangents do not multiply. Each factor's tangent is scaled by the other's value, and the two add.")
-class _(Dual.solution):
+# Not a decorator, since the class makes instances by its own name.
+dual = exercise(
+    cases=lambda random: [tuple(random.array(4).tolist()) for _ in range(5)],
+    observe=product_and_sine,
+    hint="The product rule has two terms. For the sine, use `math.sin` and `math.cos`, and the chain rule.",
+)(Dual)
+
+
+@dual.mistake("Tangents do not multiply. Each factor's tangent is scaled by the other's value, and the two add.")
+class _(Dual):
     def __mul__(self, other):
-        return type(self)(self.value * other.value, self.tangent * other.tangent)
+        return Dual(self.value * other.value, self.tangent * other.tangent)
 
 
-@Dual.mistake("The cosine is the local slope only. The chain rule multiplies it by the incoming tangent.")
-class _(Dual.solution):
+@dual.mistake("The cosine is the local slope only. The chain rule multiplies it by the incoming tangent.")
+class _(Dual):
     def sin(self):
-        return type(self)(math.sin(self.value), math.cos(self.value))
+        return Dual(math.sin(self.value), math.cos(self.value))
 
 
 def running_product(x):
