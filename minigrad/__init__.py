@@ -128,7 +128,6 @@ from .ops.pointwise import (
     log2,
     log10,
     logaddexp,
-    logit,
     maximum,
     minimum,
     mul,

@@ -451,7 +451,6 @@ class Tensor(Lacking):
     log1p = pointwise.log1p
     log2 = pointwise.log2
     logaddexp = pointwise.logaddexp
-    logit = pointwise.logit
     maximum = pointwise.maximum
     minimum = pointwise.minimum
     mul = pointwise.mul

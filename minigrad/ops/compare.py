@@ -110,7 +110,7 @@ def bitwise_not(input: Tensor) -> Tensor:
     """~input, for a bool or integer tensor."""
 
 
-@primitive("pointwise")
+@primitive("general")
 def _isclose(xp: Backend, x: Array, y: Array, rtol: float, atol: float, equal_nan: bool) -> Array:
     return xp.isclose(x, y, rtol=rtol, atol=atol, equal_nan=equal_nan)
 

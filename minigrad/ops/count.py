@@ -64,17 +64,23 @@ class Histogram(NamedTuple):
     bin_edges: Tensor
 
 
-@public
-def histogram(
-    input: Tensor, bins: int = 100, *, range: tuple[float, float] | None = None, density: bool = False
-) -> Histogram:
-    """Count the elements in equal bins across `range`, or across the data. With `density` the area is 1."""
-    values = floating("histogram", input).detach().flatten()
+def _equal_bins(values: Tensor, bins: int, range: tuple[float, float] | None) -> Tensor:
     low, high = range or ((values.min().item(), values.max().item()) if len(values) else (0, 1))
     if as_int(bins, "bins") < 1 or not -float("inf") < low <= high < float("inf"):
         raise RuntimeError(f"histogram needs 1 bin or more and a finite, rising range, not {bins} for {low} to {high}")
     margin = 0.5 * (low == high)
-    edges = linspace(low - margin, high + margin, bins + 1, dtype=input.dtype, device=input.device)
+    return linspace(low - margin, high + margin, bins + 1, dtype=values.dtype, device=values.device)
+
+
+@public
+def histogram(
+    input: Tensor, bins: int | Tensor = 100, *, range: tuple[float, float] | None = None, density: bool = False
+) -> Histogram:
+    """Count the elements in equal bins across `range` or the data, or between given edges. `density` makes area 1."""
+    values = floating("histogram", input).detach().flatten()
+    if is_tensor(bins) and (bins.ndim != 1 or len(bins) < 2 or range is not None):
+        raise RuntimeError("histogram: bins must be a count, or else a vector of two or more edges, with no range")
+    edges = bins.detach().clone() if is_tensor(bins) else _equal_bins(values, bins, range)
     inside = values[(values >= edges[0]) & (values <= edges[-1])]
-    counts = bincount(searchsorted(edges[1:-1], inside, right=True), minlength=bins).to(input.dtype)
+    counts = bincount(searchsorted(edges[1:-1], inside, right=True), minlength=len(edges) - 1).to(input.dtype)
     return Histogram(counts / (counts.sum() * (edges[1:] - edges[:-1])) if density else counts, edges)

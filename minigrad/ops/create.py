@@ -232,11 +232,14 @@ def arange(
 ) -> Tensor:
     """start, start + step, ... up to but not including `end`. `arange(n)` counts from 0."""
     start, end, step = (_number(each, "arange") for each in ((0, start, step) if end is None else (start, end, step)))
+    if dtype is dtypes.int64 and math.isfinite(start + end + step):
+        start, end, step = int(start), int(end), int(step)
     if not step or not math.isfinite(end - start) or not (end - start) * step >= 0:
         raise RuntimeError(f"arange cannot get from {start} to {end} in steps of {step}. Check the step's sign.")
     whole = isinstance(start + end + step, int)
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
     wanted, backend = numpy_dtype(dtype, dtypes.int64.numpy if whole else None), backend_of(device)
+    start, step = (start, step) if wanted.kind == "f" else (int(start), int(step))
     values = start + step * backend.arange(*as_shape([count]))
     return new_tensor(values.astype(wanted, copy=False), backend, requires_grad)
 
@@ -261,8 +264,10 @@ def linspace(
 @public
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """`base` to the power of each number in `linspace(start, end, steps)`, whose keywords it takes."""
-    powers = base ** linspace(start, end, steps, dtype=dtypes.float64, device=options.get("device"))
-    return tensor(powers, dtype=options.pop("dtype", None) or dtypes.get_default_dtype(), **options)
+    dtype = options.pop("dtype", None) or dtypes.get_default_dtype()
+    if numpy_dtype(dtype).kind != "f":
+        raise RuntimeError(f"logspace: minigrad supports only floating-point dtypes, not {dtype}")
+    return tensor(base ** linspace(start, end, steps, dtype=dtypes.float64), dtype=dtype, **options)
 
 
 @public

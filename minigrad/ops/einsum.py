@@ -68,7 +68,7 @@ def _simplified(operand: Tensor, term: str, lengths: dict[str, int], needed: str
     operand = operand if operand.shape == shape else operand.expand(shape)
     summed = [dim for dim, letter in enumerate(term) if letter not in needed]
     kept = "".join(letter for letter in term if letter in needed)
-    return operand.sum(summed, dtype=operand.dtype) if summed else operand, kept
+    return operand.sum(summed) if summed else operand, kept
 
 
 @public
@@ -91,8 +91,6 @@ def einsum(equation: str, *operands: Any) -> Tensor:
                     f"einsum: {letter!r} in {equation!r} has size {lengths[letter]} and also size {length}"
                 )
 
-    if len(tensors) == 1 and set(terms[0]) != set(output) and not tensors[0].is_floating_point():
-        tensors[0] = tensors[0].long()  # as in `sum`
     result, letters = _simplified(tensors[0], terms[0], lengths, output + "".join(terms[1:]))
     for position in range(1, len(terms)):
         later = output + "".join(terms[position + 1 :])

@@ -196,12 +196,12 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
         return input.diagonal(diagonal).clone()
     if input._data.ndim != 1:
         raise RuntimeError(f"diag needs a vector or a matrix, not shape {input._data.shape}")
-    side = len(input) + abs(as_int(diagonal, "diagonal"))
-    return tensor_ops.on_diagonal(input, as_shape([side, side]), diagonal, 0, 1)
+    return diag_embed(input, diagonal)
 
 
 @public
-def diag_embed(input: Tensor) -> Tensor:
-    """A diagonal matrix from each vector along the last dim."""
-    shape = input._data.shape or (1,)
-    return tensor_ops.on_diagonal(input.view(shape), as_shape([*shape, shape[-1]]), 0, -2, -1)
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """A diagonal matrix from each vector along the last dim. The matrices lie along `dim1` and `dim2`."""
+    side = input.size(-1) + abs(as_int(offset, "offset"))
+    matrices = tensor_ops.on_diagonal(input, as_shape([*input.shape[:-1], side, side]), offset, -2, -1)
+    return matrices if (dim1, dim2) == (-2, -1) else matrices.movedim((-2, -1), (dim1, dim2)).contiguous()

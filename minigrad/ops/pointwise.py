@@ -38,11 +38,12 @@ def pointwise(*rules: Function, kernel: Function | str | None = None, floating: 
 
 
 def _with_a_tensor(call: Function, stub: Function) -> Function:
-    """Refuse a number where the signature asks for a Tensor."""
+    """Refuse a number where the signature asks for a Tensor, and two numbers anywhere."""
     left, right = (stub.__annotations__[name] == "Tensor" for name in ("input", "other"))
 
     def checked(input: Any, other: Any) -> Tensor:
-        if (left and isinstance(input, (int, float))) or (right and isinstance(other, (int, float))):
+        first, second = isinstance(input, (int, float)), isinstance(other, (int, float))
+        if (first and (left or second)) or (second and right):
             raise TypeError(f"{stub.__name__} needs a Tensor. Make one of a number with minigrad.tensor(...).")
         return call(input, other)
 
@@ -75,10 +76,10 @@ def _keep(xp: Backend, x: Array, mask: Array) -> Array:
     return xp.keep(x, mask)
 
 
-@primitive("pointwise")
-def _positive(x: Array) -> Array:
-    """x > 0, except that NaN counts too, so that relu does not hide it from the gradient."""
-    return ~(x <= 0)
+@primitive("pointwise", lambda ops, grad, gate: ops.keep_positive(grad, gate), flat)
+def _keep_positive(xp: Backend, x: Array, gate: Array) -> Array:
+    """x where gate > 0, or is NaN, so that relu does not hide that from the gradient."""
+    return xp.keep(x, ~(gate <= 0))
 
 
 # Arithmetic
@@ -119,6 +120,7 @@ minus = infix("sub", operator.sub, lambda grad: grad, lambda grad: -grad)
 times = infix("mul", operator.mul, lambda grad, y: grad * y, lambda grad, x: grad * x)
 over = infix("div", operator.truediv, lambda grad, y: grad / y, lambda grad, x, y: -grad * (x / y / y), floating=True)
 _power = infix("pow", operator.pow, _base_rule, _exponent_rule)
+_floor_divide = infix("floor_divide", _whole(lambda xp, x, y: xp.floor_divide(x, y)), flat, flat)
 _trunc_divide = infix("trunc_divide", _whole(_truncated), flat, flat)
 _fmod = infix(
     "fmod",
@@ -168,9 +170,10 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return floor_divide(input, other) if rounding_mode == "floor" else _trunc_divide(input, other)
 
 
-@pointwise(flat, flat, kernel=_whole(lambda xp, x, y: xp.floor_divide(x, y)), floating=False)
+@public
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     """input // other: the quotient, rounded down."""
+    return _floor_divide(input, other)
 
 
 @pointwise(
@@ -390,15 +393,8 @@ def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + exp(-input))."""
 
 
-@public
-def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """log(input / (1 - input)), the inverse of `sigmoid`. `eps` keeps the input that far from 0 and 1."""
-    input = as_input(input) * 1.0 if eps is None else clamp(input, eps, 1 - eps)
-    return log(input / (1 - input))
-
-
 @pointwise(
-    lambda ops, grad, out: ops.keep(grad, ops.positive(out)),
+    lambda ops, grad, out: ops.keep_positive(grad, out),
     kernel=lambda xp, x: xp.maximum(x, 0),
     floating=False,
 )

@@ -12,6 +12,7 @@ from ..core.dtypes import int64, numpy_dtype
 from ..core.primitive import primitive
 from .convert import cast
 from .create import DType
+from .join import cat
 from .shape import real_dim
 
 if TYPE_CHECKING:
@@ -191,13 +192,16 @@ def cumprod(input: Tensor, dim: int, *, dtype: DType = None) -> Tensor:
 
 
 @public
-def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+def diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
     """The difference between each element and the one before it along `dim`, taken `n` times."""
     dim = real_dim("diff", input, dim, RuntimeError)
     if as_int(n, "n") < 0:
         raise RuntimeError(f"diff: n must be 0 or more, not {n}")
-    before, result = (slice(None),) * dim, input.clone()
-    for _ in range(min(n, input._data.shape[dim])):
+    before = (slice(None),) * dim
+    result = cat([each for each in (prepend, input, append) if each is not None] if n else [input], dim)
+    for _ in range(min(n, result._data.shape[dim])):
         later, earlier = result[(*before, slice(1, None))], result[(*before, slice(-1))]
         result = later ^ earlier if input._data.dtype.kind == "b" else later - earlier
     return result

@@ -36,6 +36,8 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 @public
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """A view of `length` positions along `dim`, from `start` on."""
+    if is_tensor(start) and (start._data.ndim or start._data.dtype.kind not in "iu"):
+        raise RuntimeError("narrow: start must be an int or a 0-dim integer tensor")
     dim, start = real_dim("narrow", input, dim, RuntimeError), as_int(start, "start")
     size = input._data.shape[dim]
     if not -size <= start <= size:
