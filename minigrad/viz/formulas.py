@@ -7,15 +7,15 @@ disagree with the engine. Throughout, `g` is the gradient of the op's result.
 from __future__ import annotations
 
 import functools
-import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..core.backend import CPU
 from ..core.primitive import OUT, PRIMITIVES, Primitive
+from . import display
 from .graph import Edge, Vertex, run_rule
 
 Label = Callable[[Vertex], str]
@@ -32,13 +32,8 @@ _by_label: Label = operator.attrgetter("label")
 
 
 def number(value: Any, digits: int = 4) -> str:
-    """A number to a few significant digits, with a true minus sign."""
-    value = value.item() if isinstance(value, (np.ndarray, np.generic)) else value
-    if isinstance(value, float):
-        whole = 10**digits <= abs(value) < 1e6
-        text = "NaN" if math.isnan(value) else f"{value + 0.0:.0f}" if whole else f"{value + 0.0:.{digits}g}"
-        return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
-    return str(value).replace("-", "−")
+    """A number, or an array of one, to a few significant digits."""
+    return display.number(value.item() if isinstance(value, (np.ndarray, np.generic)) else value, digits)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Symbol]:
@@ -129,7 +124,7 @@ def _transpose(x: Symbol, dim0: int, dim1: int) -> str:
 _WORDING: dict[str, Callable[..., Any]] = {
     "zero": lambda x: "0",
     "keep": lambda x, mask: x if mask is True else _apply("mul", x, mask),
-    "positive": lambda x: _apply("gt", x, 0),
+    "keep_positive": lambda x, y: _apply("mul", x, _apply("gt", y, 0)),
     "cast": lambda x, dtype: f"{dtype}({_text(x)})",
     "transpose": _transpose,
     "permute": lambda x, dims: f"{_text(x, ATOM)}.T" if dims == (1, 0) else f"permute({_text(x)}, {dims})",
@@ -217,6 +212,8 @@ def _run(edge: Edge, values: list[Any], grad: Symbol) -> Symbol | None:
     op = edge.target.node.op
     if not edge.carries_grad or not isinstance(op, Primitive):
         return None
+    if op.name == "relu":  # its rule reads the result, to save memory; the input says the same more plainly
+        values[OUT] = values[0]
     return run_rule(op, edge.slot, tuple(values), _SymbolOps(), grad, edge.source.shape)
 
 
@@ -225,13 +222,24 @@ def rule(edge: Edge, label: Label = _by_label) -> str:
     if not edge.carries_grad:
         return ""
     target, values = edge.target, _symbols(edge.target, label)
-    if target.op == "relu":  # its rule reads the result, to save memory; the input says the same more plainly
-        values[OUT] = values[0]
     clash = any(isinstance(value, Symbol) and value.text == "g" for value in values)
     result = _run(edge, values, _symbol("grad" if clash else "g", target))
     if result is None:
         return "g" if target.op.endswith("]") else f"{target.op}.backward(g)"
     return result.text if len(result.text) <= LONGEST else f"{target.op}'s rule, applied to g"
+
+
+def rule_with(edge: Edge, grad: str, texts: Mapping[int, str]) -> str | None:
+    """The rule with other text, such as numbers, for `g` and for the tensors in some slots (OUT is the result)."""
+
+    def symbol(text: str, like: Vertex) -> Symbol:
+        return _symbol(text, like, SUM if text.startswith(("−", "-")) else ATOM)
+
+    target, values = edge.target, _symbols(edge.target, _by_label)
+    for slot, vertex in [(OUT, target), *((each.slot, each.source) for each in target.inputs)]:
+        values[slot] = symbol(texts.get(slot, vertex.label), vertex)
+    result = _run(edge, values, symbol(grad, target))
+    return None if result is None else result.text
 
 
 def arithmetic(edge: Edge) -> str:
@@ -240,22 +248,13 @@ def arithmetic(edge: Edge) -> str:
     if target.size != 1 or edge.source.size != 1 or target.grad is None or edge.part is None:
         return ""
 
-    def numeral(value: np.ndarray | None, like: Vertex) -> Symbol:
-        text = "?" if value is None or value.size != 1 else number(value)
-        return _symbol(text, like, SUM if text.startswith("−") else ATOM)
-
-    values = list(target.node.shown)
-    for each in target.inputs:
-        values[each.slot] = numeral(each.value, each.source)
-    values[OUT] = numeral(target.value, target)
-    if target.op == "relu":
-        values[OUT] = values[0]
-    grad = numeral(target.grad, target)
-    pointwise = getattr(target.node.op, "kind", None) == "pointwise"
-    result = _run(edge, values, grad) if pointwise else None
-    if result is None or "?" in result.text or len(result.text) > LONGEST:
+    seen = [(OUT, target.value), *((each.slot, each.value) for each in target.inputs)]
+    texts = {slot: "?" if value is None or value.size != 1 else number(value) for slot, value in seen}
+    grad, pointwise = number(target.grad), getattr(target.node.op, "kind", None) == "pointwise"
+    text = rule_with(edge, grad, texts) if pointwise else None
+    if text is None or "?" in text or len(text) > LONGEST:
         return f"= {number(edge.part)}"
-    text = f"{grad.text} * 1" if result is grad else result.text
+    text = f"{grad} * 1" if text == grad else text
     return f"{text.replace(' ** ', '^').replace('*', '×').replace('-', '−')} = {number(edge.part)}"
 
 

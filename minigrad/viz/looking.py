@@ -17,7 +17,7 @@ from ..core.modes import Observer, switched, thread
 from ..core.node import Leaf, Node, check_unchanged
 from ..core.primitive import OUT
 from ..ops.random import Generator, default_generator
-from .graph import Graph, build, to_host, values_seen
+from .graph import Graph, Vertex, build, to_host, values_seen
 from .names import Named, caller_variables, is_module, name_vertices, reachable, tensors_among
 from .recorder import record
 
@@ -107,22 +107,24 @@ class _SidePass(Sweep, Observer):
         return values
 
 
-def side_backward(graph: Graph, check_versions: bool = False) -> None:
+def side_backward(graph: Graph, check_versions: bool = False, seed: Callable[[Vertex], Any] = lambda output: 1) -> None:
     """Fill the graph with the gradients of the sum of its outputs. No `.grad` changes, and no hook is called.
 
     A failure is left in `graph.error`. With `check_versions` an overwritten value is one, as in `backward()`.
+    `seed` gives the gradient that each output starts with.
     """
     seeds = []
     for output in graph.outputs:
         if output.requires_grad:
             xp = output.node.backend
-            seeds.append((output.node, wrap(xp.ones(output.shape, output.dtype)[()], memory_on(xp))))
+            start = xp.from_host(np.full(output.shape, seed(output), output.dtype))
+            seeds.append((output.node, wrap(start[()], memory_on(xp))))
     for vertex in graph.vertices:
-        vertex.grad = None
+        vertex.grad, vertex.sweep = None, 0
         for edge in vertex.inputs:
             edge.part = None
     graph.has_gradients, graph.error = bool(seeds), None
-    graph.summed = len(seeds) > 1 or any(seed._data.size != 1 for _, seed in seeds)
+    graph.summed = len(seeds) > 1 or any(start._data.size != 1 for _, start in seeds)
     try:
         with _undisturbed([]), switched(observers=(), levels=()):
             found = _SidePass(graph, check_versions).run(seeds)

@@ -152,7 +152,11 @@ def _name_earlier_versions(graph: Graph) -> None:
                 break
             versions.append(at)
         for number, version in enumerate(reversed(versions)):
-            version.name = f"{vertex.name}{str(number).translate(_SUBSCRIPTS)}"
+            version.name = f"{vertex.name}{subscript(number)}"
+
+
+def subscript(number: int) -> str:
+    return str(number).translate(_SUBSCRIPTS)
 
 
 def make_labels(vertices: Iterable[Vertex]) -> dict[Vertex, str]:

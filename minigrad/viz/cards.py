@@ -1,0 +1,125 @@
+"""How one box looks, in Graphviz's HTML-like labels."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+
+import numpy as np
+
+from .display import summary
+from .formulas import number
+
+PAPER, INK, MUTED, OUTLINE, ARROW, PANEL = "#ffffff", "#1d2733", "#667282", "#b8c1cc", "#8d98a7", "#f4f6f9"
+VALUE, GRADIENT, ALARM, LOOP = "#2458d3", "#b8400b", "#c8102e", "#6a45c2"
+FONT = "Arial"
+# One palette serves both themes: turning lightness over keeps each hue, and so each meaning.
+DARK_THEME = (
+    ':is([data-jp-theme-light="false"],.vscode-dark,[theme="dark"]) svg.minigrad-picture'
+    "{filter:invert(.93) hue-rotate(180deg)}"
+)
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 8, 10, 90
+
+
+def text(words: str, color: str = INK, size: int = 11, bold: bool = False) -> str:
+    """Any string as text, and nothing more than text."""
+    words = words if len(words) <= LONGEST_TEXT else words[: LONGEST_TEXT - 1] + "…"
+    words = "".join(each if each.isprintable() else " " for each in words)
+    words = html.escape(words).replace("\\", "\\\\") or " "  # Graphviz reads \N as the node's id
+    return f'<font color="{color}" point-size="{size}">{f"<b>{words}</b>" if bold else words}</font>'
+
+
+def _attributes(given: dict[str, object]) -> str:
+    return "".join(f' {name}="{value}"' for name, value in given.items())
+
+
+def cell(content: str = "", **attributes: object) -> str:
+    return f"<td{_attributes(attributes)}>{content}</td>"
+
+
+def table(rows: Sequence[Sequence[str]], **attributes: object) -> str:
+    plain = dict(border=0, cellborder=0, cellspacing=0, cellpadding=0)
+    return f"<table{_attributes(plain | attributes)}>{''.join('<tr>' + ''.join(row) + '</tr>' for row in rows)}</table>"
+
+
+def lines(*texts: str) -> str:
+    return "".join(each + '<br align="left"/>' for each in texts)
+
+
+def tint(color: str, strength: float) -> str:
+    channels = (int(color[at : at + 2], 16) for at in (1, 3, 5))
+    return "#" + "".join(f"{round(255 - (255 - channel) * strength):02x}" for channel in channels)
+
+
+def fits_grid(shape: tuple[int, ...]) -> bool:
+    """Whether every element can be printed."""
+    return 0 in shape or (int(np.prod(shape[:-1])) <= MOST_ROWS and max(shape[-1:], default=1) <= MOST_COLUMNS)
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return f"{shape} empty" if 0 in shape else str(shape) if shape else "() 0-dim"
+
+
+def numbers(array: np.ndarray, color: str, blank: bool = False, id: str = "") -> str:
+    """An array: a pill if it has no dims, a grid in brackets if it is small, and else a summary.
+
+    With an `id`, each element gets one too, ending in its flat index.
+    """
+    if not array.size:
+        hollow = cell(text("no elements", MUTED, 10), border=1, style="dashed", color=MUTED, cellpadding=4)
+        return table([[hollow]])
+    if not fits_grid(array.shape):
+        return _summary(array, color)
+    sizes = np.abs(array.astype(float))
+    largest = sizes[np.isfinite(sizes)].max(initial=0) or 1
+
+    def element(at: int, value: float, **look: object) -> str:
+        look |= dict(id=f"{id}-{at}", tooltip=" ") if id else {}
+        if blank:
+            return cell(border=1, color=MUTED, width=48, height=28, **look)
+        finite = np.isfinite(value)
+        shade = tint(color, 0.05 + 0.22 * abs(value) / largest) if finite else tint(ALARM, 0.25)
+        words = text(
+            number(value, 3 if array.ndim else 4), INK if value else MUTED, 11 if array.ndim else 12, not finite
+        )
+        return cell(words, bgcolor=shade, cellpadding=3, height=21, **({"width": 30} | look))
+
+    if not array.ndim:
+        return table([[element(0, array.item(), style="rounded", **({} if blank else {"width": 46}))]])
+    rows: list[list[str]] = []
+    for at, row in enumerate(array.reshape(-1, array.shape[-1]).tolist()):
+        if array.ndim > 2 and at and at % array.shape[-2] == 0:  # a gap before the next matrix
+            rows.append([cell(height=4, colspan=len(row))])
+        rows.append([element(*each) for each in enumerate(row, at * len(row))])
+    left, right = (cell(border=1, sides=sides, color=color, width=4) for sides in ("ltb", "rtb"))
+    return table([[left, cell(table(rows, cellspacing=2)), right]])
+
+
+def _summary(array: np.ndarray, color: str) -> str:
+    finite = array[np.isfinite(array)].astype(float)
+    rows = [[cell(text(summary(array), INK if finite.size == array.size else ALARM, 10))]]
+    if finite.size:
+        with np.errstate(all="ignore"):
+            scaled = finite / (np.abs(finite).max() or 1)
+            spread = f"mean {number(finite.mean(), 2)}, sd {number(finite.std(), 2)}"
+        counts = np.bincount(np.round((scaled - scaled.min()) / (np.ptp(scaled) or 1) * 16).astype(int), minlength=17)
+        rows = [[cell(bars((counts / counts.max()).tolist(), color, 6, 16))], *rows, [cell(text(spread, MUTED, 10))]]
+    return table(rows, cellpadding=1)
+
+
+def bars(heights: Sequence[float], color: str, width: int, full: int) -> str:
+    """A bar chart of heights from 0 to 1."""
+
+    def bar(height: float) -> str:
+        size = dict(width=width, height=1 + round(height * full), fixedsize="true")
+        return cell(valign="bottom", bgcolor=tint(color, 0.55), **size)
+
+    size = dict(width=len(heights) * (width + 1) + 1, height=full + 3, fixedsize="true")
+    return table([[bar(height) for height in heights]], cellspacing=1, **size)
+
+
+def norm(array: np.ndarray) -> float:
+    """The size of a gradient, safe from overflow and underflow."""
+    with np.errstate(all="ignore"):
+        return float(np.hypot.reduce(array.astype(float).ravel(), initial=0))

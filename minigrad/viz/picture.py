@@ -1,0 +1,126 @@
+"""`draw`, and the Picture that it returns."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pygraphviz
+
+from .cards import DARK_THEME
+from .diagram import Detail, Diagram
+from .folding import NODE_BUDGET, View, fold
+from .graph import Graph, Vertex
+from .looking import look
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+_FORMATS = (".svg", ".png", ".pdf", ".dot")
+_PNG_DPI, _MOST_PIXELS = 144, 30_000  # Cairo cannot make a longer side than 32,767
+
+
+def draw(
+    *subject: Any,
+    names: Mapping[str, Tensor] | None = None,
+    depth: int | None = None,
+    detail: Detail | None = None,
+    max_nodes: int = NODE_BUDGET,
+) -> Picture:
+    """A picture of how tensors were computed: names, shapes, values, and after `backward()` gradients and rules.
+
+    `draw(y)` or `draw(y, z)` shows the graph behind those tensors. `draw(fn_or_module, *inputs)` runs the call
+    under `record()` and a backward pass on the side, so it shows large values and modules too. Neither changes anything.
+
+    names:     {"label": tensor}, in place of the variable names that are found for you.
+    depth:     how many levels of modules to open. The default is as many as fit one screen.
+    detail:    "full" for every number and rule, or "brief" for one line a node. The default goes by size.
+    max_nodes: the most boxes to draw once modules and loops are folded, up to 500.
+
+    >>> x = minigrad.tensor(3.0, requires_grad=True)
+    >>> y = x * x
+    >>> y.backward()
+    >>> minigrad.draw(y)
+    <Picture of 2 nodes: show it in a notebook, or save("graph.svg")>
+    """
+    return Picture(fold(look(*subject, names=names), depth, max_nodes=max_nodes), detail=detail)
+
+
+def picture_of(graph: Graph, marks: Mapping[Vertex, str] | None = None, **folding: Any) -> Picture:
+    """A picture in which each marked vertex is drawn itself, with its note."""
+    return Picture(fold(graph, keep=list(marks or ()), **folding), marks)
+
+
+class Picture:
+    """A drawn graph. It shows inline in a notebook, `source` is its DOT text, and `save` writes it to a file."""
+
+    def __init__(
+        self, view: View, marks: Mapping[Vertex, str] | None = None, detail: Detail | None = None, blank: str = ""
+    ) -> None:
+        diagram = Diagram(view, marks or {}, detail, blank)
+        # Only text is kept, so a picture in a notebook's history holds on to no tensor.
+        self.source: str = diagram.source()
+        self._tips, self._count = diagram.tips, len(view.boxes)
+
+    @cached_property
+    def svg(self) -> str:
+        """The picture as an <svg> element."""
+        svg = _render(self.source, "svg").decode()
+        svg = re.sub(r"<!--.*?-->\n", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+
+        def retitle(found: re.Match[str]) -> str:
+            tip = "".join(each if each.isprintable() or each == "\n" else " " for each in self._tips.get(found[2], ""))
+            return found[1] + (f"<title>{escape(tip)}</title>" if tip else "")
+
+        svg = re.sub(r'(<g id="([^"]*)"[^>]*>)\n<title>[^<]*</title>', retitle, svg)
+        return svg.replace("<svg", '<svg class="minigrad-picture" role="img" aria-label="computation graph"', 1)
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        """In points."""
+        width, height = re.findall(r'(?:width|height)="(\d+)pt"', self.svg)[:2]
+        return int(width), int(height)
+
+    @property
+    def html(self) -> str:
+        """The picture for a web page. It shrinks to fit while its text stays legible, and then scrolls."""
+        fit = f"max-width:100%;min-width:{self._size[0] * 0.8:.0f}px;height:auto;border-radius:6px"
+        svg = self.svg.replace("<svg", f'<svg style="{fit}"', 1)
+        return f'<style>{DARK_THEME}</style><div style="overflow-x:auto">{svg}</div>'
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture as .svg, .png, .pdf or .dot, going by the ending of `path`."""
+        path = Path(path).expanduser()
+        ending = path.suffix.lower()
+        if ending not in _FORMATS:
+            raise ValueError(
+                f"cannot tell the format of {str(path)!r}. End the name with one of {', '.join(_FORMATS)}."
+            )
+        if ending in (".svg", ".dot"):
+            content = (self.svg if ending == ".svg" else self.source).encode()
+        elif ending == ".png":
+            content = _render(self.source, "png", dpi=min(_PNG_DPI, _MOST_PIXELS * 72 // max(self._size)))
+        else:
+            content = _render(self.source, "pdf")
+        path.write_bytes(content)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        return {"text/html": self.html, "image/svg+xml": self.svg}
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+    def __repr__(self) -> str:
+        nodes = f"{self._count} node{'s' * (self._count != 1)}"
+        return f'<{type(self).__name__} of {nodes}: show it in a notebook, or save("graph.svg")>'
+
+
+def _render(source: str, format: str, **attributes: Any) -> bytes:
+    graph = pygraphviz.AGraph(string=source)
+    graph.graph_attr.update(attributes)
+    return graph.draw(format=format, prog="dot")
