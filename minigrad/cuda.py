@@ -10,6 +10,7 @@ from __future__ import annotations
 from .core.arguments import as_int
 from .core.cuda import CudaBackend, cuda_backend, device_count
 from .core.devices import Device, device
+from .core.missing import lazy_names
 from .ops.random import default_generator
 
 __all__ = [
@@ -63,3 +64,4 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+__getattr__, _ = lazy_names(globals(), {})

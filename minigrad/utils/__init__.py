@@ -1,16 +1,5 @@
 """Helpers around training: `data` makes batches, and `checkpoint` trades memory for time."""
 
-import importlib as _importlib
-import typing as _typing
+from ..core.missing import lazy_names as _lazy_names
 
-_SUBMODULES = ("checkpoint", "data")
-
-
-def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBMODULES:
-        return _importlib.import_module(f".{name}", __name__)
-    raise AttributeError(f"minigrad.utils has no {name!r}. It has {' and '.join(_SUBMODULES)}.")
-
-
-def __dir__() -> list[str]:
-    return list(_SUBMODULES)
+__getattr__, __dir__ = _lazy_names(globals(), {"checkpoint": "utils.checkpoint", "data": "utils.data"})

@@ -20,11 +20,17 @@ import numpy as np
 from .._tensor import Tensor
 from ..core.arguments import as_input, as_int
 from ..core.dtypes import float64
+from ..core.missing import lazy_names
 from ..ops.create import from_numpy, tensor
 from ..ops.join import stack
 from ..ops.random import Generator, randperm
 
-__all__ = ["DataLoader", "Dataset", "IterableDataset", "Subset", "TensorDataset", "default_collate", "random_split"]
+__all__ = [
+    "DataLoader", "Dataset", "IterableDataset", "Subset", "SubsetRandomSampler", "TensorDataset", "default_collate",
+    "random_split",
+]  # fmt: skip
+
+__getattr__, _ = lazy_names(globals(), {})
 
 T = TypeVar("T")
 
@@ -84,6 +90,34 @@ def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | 
     ends = list(itertools.accumulate((as_int(count, "each length") for count in counts), initial=0))
     order = randperm(total, generator=generator, device="cpu").tolist()
     return [Subset(dataset, order[start:end]) for start, end in itertools.pairwise(ends)]
+
+
+class SubsetRandomSampler:
+    """A sampler that visits `indices` in a new random order each epoch."""
+
+    def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
+        self.indices, self.generator = indices, generator
+
+    def __iter__(self) -> Iterator[int]:
+        order = randperm(len(self), generator=self.generator, device="cpu").numpy()
+        return iter(_positions(self.indices)[order].tolist())
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class _EverySample:
+    """The sampler of a loader that was given none. It follows a dataset that grows."""
+
+    def __init__(self, dataset: Any, shuffle: bool, generator: Generator | None) -> None:
+        self.dataset, self.shuffle, self.generator = dataset, shuffle, generator
+
+    def __iter__(self) -> Iterator[int]:
+        count = len(self)
+        return iter(randperm(count, generator=self.generator, device="cpu").tolist() if self.shuffle else range(count))
+
+    def __len__(self) -> int:
+        return len(self.dataset)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -163,32 +197,25 @@ class DataLoader(Generic[T]):
         if isinstance(dataset, IterableDataset) and (shuffle or sampler is not None):
             raise ValueError("an IterableDataset comes in its own order. Leave out shuffle and sampler.")
         self.dataset, self.batch_size, self.drop_last = dataset, int(batch_size), drop_last
-        self.shuffle, self.sampler, self.generator = bool(shuffle), sampler, generator
+        self.generator = generator
+        self.sampler: Any = _EverySample(dataset, bool(shuffle), generator) if sampler is None else sampler
         self.collate_fn = collate_fn or default_collate
         self.num_workers, self.pin_memory = num_workers, pin_memory
 
     def __len__(self) -> int:
-        samples: Any = self.dataset if self.sampler is None else self.sampler
-        full, rest = divmod(len(samples), self.batch_size)
+        full, rest = divmod(len(self.sampler), self.batch_size)
         return full + bool(rest and not self.drop_last)
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.dataset, IterableDataset):
             return map(self.collate_fn, self._grouped(self.dataset))
-        batches = self._grouped(self._order())
+        batches = self._grouped(self.sampler.tolist() if isinstance(self.sampler, Tensor) else self.sampler)
         if self.collate_fn is default_collate and (found := _rows(self.dataset)):
             # One lookup a batch, where any other dataset needs one a sample and then a stack.
             tensors, rows = found
             indices = (from_numpy(rows[_positions(batch)]) for batch in batches)
             return ([each.index_select(0, index) for each in tensors] for index in indices)
         return (self.collate_fn([self.dataset[index] for index in batch]) for batch in batches)
-
-    def _order(self) -> Iterable[Any]:
-        if self.shuffle:
-            return randperm(len(self.dataset), generator=self.generator, device="cpu").tolist()
-        if isinstance(self.sampler, Tensor):
-            return self.sampler.tolist()
-        return range(len(self.dataset)) if self.sampler is None else self.sampler
 
     def _grouped(self, items: Iterable[Any]) -> Iterator[list[Any]]:
         stream, least = iter(items), self.batch_size if self.drop_last else 1

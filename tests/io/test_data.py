@@ -9,6 +9,7 @@ from minigrad.utils.data import (
     Dataset,
     IterableDataset,
     Subset,
+    SubsetRandomSampler,
     TensorDataset,
     default_collate,
     random_split,
@@ -93,6 +94,14 @@ def test_a_generator_of_its_own_leaves_the_default_alone():
     orders = [labels(DataLoader(numbers(), 10, True, generator=minigrad.Generator().manual_seed(5))) for _ in "ab"]
     assert orders[0] == orders[1]
     assert minigrad.equal(before, minigrad.get_rng_state())
+
+
+def test_a_subset_sampler_reshuffles_its_indices():
+    loader = DataLoader(numbers(), batch_size=10, sampler=SubsetRandomSampler(range(3, 10)))
+    (first,), (second,) = labels(loader), labels(loader)
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(3, 10))
+    assert (len(loader.sampler), len(DataLoader(numbers()).sampler)) == (7, 10)
 
 
 def test_streams_and_collate_fn():
