@@ -17,6 +17,8 @@ from ..core.modes import Observer, switched, thread
 from ..core.node import Leaf, Node, check_unchanged
 from ..core.primitive import OUT
 from ..ops.random import Generator, default_generator
+from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler
 from .graph import Graph, Vertex, build, to_host, values_seen
 from .names import Named, caller_variables, is_module, name_vertices, reachable, tensors_among
 from .recorder import record
@@ -144,9 +146,8 @@ def _undisturbed(objects: list[Named]) -> Iterator[None]:
                 undo.callback(value.set_state, value.get_state())
             elif is_module(value):
                 for module in value.modules():
-                    for table in (vars(module), module._buffers):
-                        undo.callback(_refill, table, dict(table))
-            elif hasattr(type(value), "load_state_dict"):  # an optimizer or a scheduler
+                    undo.callback(_refill, vars(module), dict(vars(module)))
+            elif issubclass(type(value), (Optimizer, LRScheduler)):
                 undo.callback(value.load_state_dict, copy.deepcopy(value.state_dict()))
         for tensor in {id(tensor): tensor for _, tensor in tensors_among(objects)}.values():
             undo.callback(_snapshot(tensor))

@@ -14,6 +14,7 @@ from typing import Any
 from .._tensor import Tensor
 from ..core.memory import _PACKAGE, Memory
 from ..core.primitive import OUT
+from ..nn import Module
 from .graph import Graph, Vertex, same, to_host
 from .recorder import origin
 
@@ -25,8 +26,7 @@ _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def is_module(value: Any) -> bool:
-    nn = sys.modules.get("minigrad.nn")  # there can be no module before that is loaded
-    return nn is not None and issubclass(type(value), nn.Module)
+    return issubclass(type(value), Module)
 
 
 def caller_variables() -> list[Named]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -120,7 +120,21 @@ class Picture:
         return f'<{type(self).__name__} of {nodes}: show it in a notebook, or save("graph.svg")>'
 
 
+@cache
+def _load_fonts() -> None:
+    """The font library inside pygraphviz prints harmless complaints about a newer system's settings, once."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            pygraphviz.AGraph(string="graph { a }").layout("dot")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
 def _render(source: str, format: str, **attributes: Any) -> bytes:
+    _load_fonts()
     graph = pygraphviz.AGraph(string=source)
     graph.graph_attr.update(attributes)
     return graph.draw(format=format, prog="dot")

@@ -18,6 +18,7 @@ from ..core.dispatch import is_tensor
 from ..core.memory import _PACKAGE, Line
 from ..core.modes import Observer, thread
 from ..core.node import Node, link
+from ..nn import Module
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 class Scope:
     """One call of a module."""
 
-    module: Any
+    module: Module
     parent: Scope | None
 
     @property
@@ -169,7 +170,7 @@ class record(Observer):
         user, calls = None, []
         frame: FrameType | None = sys._getframe(2)
         while frame is not None:
-            if frame.f_code.co_qualname == "Module.__call__":
+            if frame.f_code is Module.__call__.__code__:
                 calls.append(frame)
             elif user is None and not frame.f_code.co_filename.startswith(_PACKAGE):
                 user = frame
