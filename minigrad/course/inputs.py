@@ -63,7 +63,8 @@ def with_gradients(answer: Callable[..., Any], *inputs: Any) -> dict[str, Any]:
 def size_of(inputs: Any) -> int:
     """How much there is to read in these inputs. An empty dim counts as two, so that the plain case comes first."""
     shapes = [getattr(each, "shape", ()) for each in _flattened(inputs)]
-    return sum(math.prod(length or 2 for length in shape) + len(shape) for shape in shapes)
+    texts = [each for each in _flattened(inputs) if isinstance(each, str)]
+    return sum(math.prod(length or 2 for length in shape) + len(shape) for shape in shapes) + sum(map(len, texts))
 
 
 def _flattened(value: Any) -> list[Any]:

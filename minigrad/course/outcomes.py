@@ -55,7 +55,7 @@ def describe(value: Any) -> str:
 
 def contrast(expected: Any, actual: Any, tolerance: float) -> list[tuple[str, str]]:
     """Labelled lines that show where two outcomes part. Of a dict, the entries before that point are context."""
-    lines = []
+    lines: list[tuple[str, str]] = []
     if isinstance(expected, dict) and isinstance(actual, dict):
         for key, value in expected.items():
             if key in actual and not same(value, actual[key], tolerance):
