@@ -53,6 +53,8 @@ class Sweep:
         """Return the gradients of the leaves, the targets and the nodes that retain theirs."""
         mode = thread.mode
         grad_before = mode.grad
+        if mode.tracer is not None:
+            mode.tracer.begin_backward(self)
         try:
             mode.grad = self.create_graph
             with np.errstate(all="ignore"):
@@ -69,6 +71,8 @@ class Sweep:
         targets, needed = self.targets, self._leading_to_targets()
         began, frees = tick(), not self.retain_graph
         remembers = not (self.dry or on_tensors or observers)
+        if thread.mode.tracer is not None:
+            observers = (thread.mode.tracer,)  # only to name the gradients
         heap = [(-node.time, node) for node in pending if node.op is not None]
         heapify(heap)
 
@@ -142,6 +146,8 @@ class Sweep:
         """Run a node's hooks on its finished gradient, and keep that if it was asked for."""
         hooks = None if self.dry else node.noted("hooks")
         for hook in list(hooks.values()) if hooks else ():
+            if thread.mode.tracer is not None:
+                raise thread.mode.tracer.hook_error(hook)
             given = self.give(grad, node.backend)
             changed = hook(given)
             changed = given if changed is None else changed
@@ -169,13 +175,15 @@ class Sweep:
 
     def _unpack(self, node: Node, edges: tuple[Node | None, ...]) -> tuple[Any, ...]:
         """A node's saved values, checked, and as Tensors if the pass runs on those."""
-        if node.saved is None and (recompute := node.noted("recompute")):
-            recompute()
-        op, memories = node.op, node.memories
-        values = list(node.saved or node.shown)
+        op, memories, saved = node.op, node.memories, node.saved
+        if saved is None and node.notes and "recompute" in node.notes:  # see utils/checkpoint.py
+            saved = node.notes["recompute"]()
+            if not self.retain_graph:
+                del node.notes["recompute"]
+        values = list(saved or node.shown)
         for slot in op.reads(edges):
             memory = memories[slot]
-            if node.saved is None and (memory is not None or slot in op.promotes):
+            if saved is None and (memory is not None or slot in op.promotes):
                 raise freed_error(op.name)
             if memory is None:
                 continue

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,15 @@ from .primitive import Kernels
 
 # An ndarray of the device's library. On the CPU, 0-dim data may also be a NumPy scalar.
 Array = Any
+
+# Freeing one large block teaches glibc's malloc to keep blocks up to that size for reuse. Otherwise it
+# hands each large temporary back to the system, and page faults take a third of a training step.
+np.empty(30 << 20, np.uint8)
+
+
+@functools.lru_cache(64)
+def _ones(length: int, dtype: np.dtype) -> np.ndarray:
+    return np.ones(length, dtype)
 
 
 class Backend:
@@ -29,6 +40,10 @@ class Backend:
 
     def from_host(self, array: np.ndarray) -> Array:
         return array
+
+    def from_number(self, scalar: Array) -> Array:
+        """A 0-dim CPU array on this device, without waiting for a transfer."""
+        return self.full((), scalar.item(), scalar.dtype)
 
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
@@ -54,10 +69,22 @@ class Backend:
         return view
 
     def total(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
-        """The sum over `dims`, in the array's own dtype."""
+        """The sum over `dims`, which are in rising order, in the array's own dtype."""
+        shape, count = array.shape, len(dims)
+        # NumPy's sum is slow along short rows and down columns. A product with ones is not.
+        if array.size > 256 and 0 < count < len(shape) and array.dtype.kind == "f" and array.flags.c_contiguous:
+            if dims[0] == len(shape) - count and (length := math.prod(shape[-count:])) <= 4096:
+                sums = np.vecdot(array.reshape(-1, length), _ones(length, array.dtype))
+                return sums.reshape(shape[:-count] + (1,) * (count * keepdim))
+            if dims[-1] == count - 1 and (length := math.prod(shape[:count])) <= 4096:
+                sums = _ones(length, array.dtype) @ array.reshape(length, -1)
+                return sums.reshape((1,) * (count * keepdim) + shape[count:])
         return np.add.reduce(array, dims, array.dtype, None, keepdim)
 
     def largest(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
+        if array.size > 1024 and dims == (array.ndim - 1,) and array.shape[-1] <= 512 and array.flags.c_contiguous:
+            places = array.argmax(-1, keepdims=keepdim)  # along short rows, several times faster than max
+            return array.take(places + np.arange(0, array.size, array.shape[-1]).reshape(places.shape))
         return np.maximum.reduce(array, dims, None, None, keepdim)
 
     def keep(self, array: Array, mask: Array) -> Array:
@@ -76,12 +103,18 @@ class Backend:
 
     def add_at(self, array: Array, key: tuple[Any, ...], values: Array) -> None:
         """`array[key] += values`, once for each time that an index occurs."""
+        rows = key[0]
+        if len(key) == 1 and array.ndim > 1 and array.size and array.flags.c_contiguous:
+            width = array.size // len(array)  # np.add.at is fast only on flat arrays
+            if values.size == rows.size * width:
+                places = rows.astype(np.intp, copy=False)[..., None] * width + np.arange(width)
+                array, key, values = array.reshape(-1), (places.reshape(-1),), values.reshape(-1)
         np.add.at(array, key, values)
 
     def check_range(self, index: Array, low: int, high: int, error: type[Exception], message: str) -> None:
         """Raise unless low <= index < high. `message` has a {} for the offender."""
         if index.size:
-            smallest, largest = int(index.min()), int(index.max())
+            smallest, largest = index.item(index.argmin()), index.item(index.argmax())
             if smallest < low or largest >= high:
                 raise error(message.format(smallest if smallest < low else largest))
 

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from .backend import CPU, Backend
+from .modes import thread
 
 
 class device:
@@ -44,10 +45,12 @@ Device = device | str | int | None
 def backend_of(requested: Device, otherwise: Backend = CPU) -> Backend:
     """Read a `device=` argument."""
     if requested is None:
-        return otherwise
-    wanted = device(requested)
-    if wanted.type == "cpu":
-        return CPU
-    from .cuda import cuda_backend
+        backend = otherwise
+    elif requested == "cpu" or (wanted := device(requested)).type == "cpu":
+        backend = CPU
+    else:
+        from .cuda import cuda_backend
 
-    return cuda_backend(wanted.index)
+        backend = cuda_backend(wanted.index)
+    tracer = thread.mode.tracer
+    return backend if tracer is None else tracer.stand_in_for(backend.real)

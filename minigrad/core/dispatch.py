@@ -78,6 +78,9 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
         if not isinstance(args[slot], _Tensor):
             args = (*args[:slot], as_operand(args[slot], op.name), *args[slot + 1 :])
 
+    if mode.tracer is not None:
+        mode.tracer.begin_op(op, args)
+
     values = list(args)
     edges: list[Node | None] = [None] * len(args)
     memories: list[Memory | None] = [None] * len(args)
@@ -87,7 +90,7 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
             memory = memories[slot] = arg._memory
             if memory.unusual:
                 node_of(arg)
-                if memory.backend is not CPU:
+                if backend.real is CPU:
                     backend = memory.backend
             values[slot] = arg._data
             if arg._node is not None and (op.joint or (slot < len(op.rules) and op.rules[slot])):
@@ -112,7 +115,8 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
     result = wrap(out, memory)
     if tracked and mode.grad and out.dtype.kind == "f":
         result._node = link(op, tuple(edges), (*values, out), (*memories, memory), backend)
-        trim(result._node, bool(mode.observers))
+        if mode.tracer is None:
+            trim(result._node, bool(mode.observers))
     if not mode.plain:
         announce(op, args, result)
     return result
@@ -125,6 +129,8 @@ def announce(op: Any, args: tuple[Any, ...], result: Tensor) -> None:
         level.push(op, args, result)
     for observer in mode.observers:
         observer.op(op, args, result)
+    if mode.tracer is not None:
+        mode.tracer.op(op, args, result)
 
 
 def _promote(op: Primitive, values: list[Any], memories: list[Memory | None]) -> None:
@@ -136,7 +142,7 @@ def _promote(op: Primitive, values: list[Any], memories: list[Memory | None]) ->
         value = values[slot]
         if memories[slot] is not None:
             if value.dtype != dtype:
-                values[slot] = value.astype(dtype)
+                values[slot] = value.astype(dtype, order="C" if 0 in value.strides else "K")
         elif only_numbers or dtype.kind != "f":  # beside a float array, NumPy itself adapts a number
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 raise OverflowError(f"{op.name}: {value} does not fit in int64. Write it as a float.")
@@ -145,10 +151,10 @@ def _promote(op: Primitive, values: list[Any], memories: list[Memory | None]) ->
 
 def _to_one_device(op: Primitive, values: list[Any], memories: list[Memory | None], backend: Backend) -> None:
     for slot, memory in enumerate(memories):
-        if memory is not None and memory.backend is not backend:
+        if memory is not None and memory.backend.real is not backend.real:
             if values[slot].ndim:
                 raise device_error(op.name, backend)
-            values[slot] = backend.full((), values[slot].item(), values[slot].dtype)
+            values[slot] = backend.from_number(values[slot])
 
 
 def device_error(name: str, backend: Backend) -> RuntimeError:

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 SMALL = 64  # a graph keeps values and gradients of up to this many elements, for pictures
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = PACKAGE
 
 tick = itertools.count(1).__next__
 
@@ -58,6 +59,7 @@ class Memory:
     written = 0  # when the last one was
     line: Line | None = None  # and where
     touched = 0  # the last write of any kind, even through `.data`
+    exported = False  # NumPy or another library can write to it unnoticed
     rewrites = 0  # how many writes changed the graph
     behind: Memory | None = None  # for `.data`: the history that its writes bypass
     echo: Memory | None = None  # the result of the last in-place op, which the next write spoils too
@@ -87,7 +89,7 @@ def share(tensor: Tensor) -> Array:
     """Return a tensor's data as an array that may be viewed or written. See Note [Private memory]."""
     data, memory = tensor._data, tensor._memory
     if isinstance(data, np.generic):
-        data = tensor._data = memory.scalar = np.array(data)
+        data = tensor._data = memory.scalar = memory.backend.array(data)
         clock.last_write = tick()  # graphs that saved the scalar must look again
     elif not memory.shared and data.size <= SMALL:
         memory.original = data.copy()
@@ -99,7 +101,7 @@ def share(tensor: Tensor) -> Array:
 def user_line() -> Line | None:
     """The innermost place on the call stack that is outside minigrad."""
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return None if frame is None else (frame.f_code, frame.f_lasti)
 

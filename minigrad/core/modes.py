@@ -65,6 +65,14 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
+class UnsetGrad:
+    """The `_grad` of a tensor that was never given one: None. `compile` learns here which grads a step reads."""
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        tracer = thread.mode.tracer
+        return None if tracer is None or tensor is None else tracer.read_grad(tensor)
+
+
 @contextmanager
 def switched(**fields: Any) -> Iterator[None]:
     """Change fields of this thread's mode for the length of a block."""

@@ -89,7 +89,8 @@ class Node:
             return value
         if isinstance(value, Outline):
             live = self.saved[slot] if self.saved else value
-            changed = (memory.behind or memory).touched > self.time
+            memory = memory.behind or memory
+            changed = memory.touched > self.time or memory.exported
             return None if changed or isinstance(live, Outline) else live
         return memory.original if memory.shared > self.time and memory.original is not None else value
 

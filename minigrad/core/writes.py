@@ -93,7 +93,7 @@ def assign(name: str, target: Tensor, source: Any, repeats_allowed: bool = False
         check_number(name, source, target._data.dtype)
     tracked = is_tracked(name, target, (source,))
     check_target(name, target, (source,), repeats_allowed)
-    if is_tensor(source) and source._memory.backend is not target._memory.backend:
+    if is_tensor(source) and source._memory.backend.real is not target._memory.backend.real:
         source = source.to(target.device)
     if not tracked:
         _store(target, source)
@@ -134,6 +134,8 @@ def reshape_in_place(
 def is_tracked(name: str, target: Tensor, sources: tuple[Any, ...]) -> bool:
     """Whether a write must enter the graph. Refuses one that cannot."""
     mode = thread.mode
+    if mode.tracer is not None:
+        mode.tracer.begin_op(None, (target, *sources))
     if not mode.grad:
         return bool(mode.levels) and target._node is None
     view = target._view
@@ -208,7 +210,7 @@ def _store(target: Tensor, source: Any) -> None:
         value = source._data.copy() if _may_overlap(target, source) else source._data
         if source._memory.backend is not target._memory.backend:
             raise device_error("an in-place op", source._memory.backend)
-    if type(value) is type(target._data) and isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.__class__ is target._data.__class__:
         target._data = value  # nothing else can see a NumPy scalar: see Note [Private memory]
     else:
         thread.mode.quietly(share(target).__setitem__, ..., value)
