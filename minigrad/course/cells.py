@@ -17,7 +17,7 @@ class _Note:
         self.heading, self.text, self.colour, self.verbatim = heading, text, colour, verbatim
 
     def __repr__(self) -> str:
-        return f"{self.heading} {self.text}\n{self.verbatim}".rstrip()
+        return "\n".join([f"{self.heading} {self.text}".rstrip(), *self.verbatim.splitlines()])
 
     def _repr_html_(self) -> str:
         return callout(self.heading, self.text, self.colour, self.verbatim)

@@ -60,7 +60,7 @@ class Exercise:
 
     def judge(self, answer: Callable[..., Any]) -> Verdict:
         """Try an answer on every case."""
-        expected, actual = self._outcomes(self.solution), self._outcomes(answer)
+        expected, actual = self._expected(), self._outcomes(answer)
         agreed = self._agreement(expected, actual)
         if all(agreed):
             return Verdict(self.name, PASSED, f"Right on all {len(agreed)} inputs.")
@@ -77,6 +77,14 @@ class Exercise:
         if not inputs or not all(isinstance(each, tuple) for each in inputs):
             raise TypeError(f"the cases of {self.name} must be tuples of arguments, such as [(x,), (y,)]")
         return sorted(inputs, key=size_of)
+
+    def _expected(self) -> list[Any]:
+        """The solution's outcomes. It may raise only on purpose, or any answer with a like slip would pass."""
+        outcomes = self._outcomes(self.solution)
+        for each in outcomes:
+            if isinstance(each, Exception) and f"raise {type(each).__name__}" not in self.source:
+                raise RuntimeError(f"the solution of {self.name} fails on one of its own cases") from each
+        return outcomes
 
     def _outcomes(self, answer: Callable[..., Any]) -> list[Any]:
         outcomes, random_state = [], get_rng_state()

@@ -42,8 +42,11 @@ def callout(heading: str, text: str, colour: str, verbatim: str = "") -> str:
     """A box with a coloured edge that suits light and dark pages. `Backticks` in the text mark code."""
     pieces = escape(text).split("`")
     prose = "".join(f"<code>{piece}</code>" if position % 2 else piece for position, piece in enumerate(pieces))
-    block = f'<pre style="margin:.6em 0 0;background:none;white-space:pre-wrap">{escape(verbatim)}</pre>'
+    block = (
+        f'<pre style="margin:.6em 0 0;background:none;line-height:1.3;white-space:pre-wrap">{escape(verbatim)}</pre>'
+    )
     return (
-        f'<div class="tex2jax_ignore" style="border-left:4px solid {colour};background:{colour}1a;padding:.6em 1em">'
+        f'<div class="tex2jax_ignore" style="border-left:4px solid {colour};background:{colour}1a;padding:.6em 1em;'
+        'line-height:1.5">'
         f"<b>{escape(heading)}</b> {prose}{block if verbatim else ''}</div>"
     )

@@ -23,13 +23,6 @@ def test_solution_passes(exercise):
 
 
 @each_exercise
-def test_solution_raises_only_on_purpose(exercise):
-    """Otherwise any answer with the same slip would pass."""
-    errors = [each for each in exercise._outcomes(exercise.solution) if isinstance(each, Exception)]
-    assert all(f"raise {type(error).__name__}" in exercise.source for error in errors), errors
-
-
-@each_exercise
 def test_each_mistake_gets_its_own_message(exercise):
     assert len({message for _, message in exercise.mistakes}) >= 2
     for wrong, message in exercise.mistakes:

@@ -41,7 +41,8 @@ def statuses_after_running(notebook, folder):
 @each(ALL)
 def test_runs_unsolved(path, tmp_path):
     statuses = statuses_after_running(nbformat.read(path, 4), tmp_path)
-    assert statuses == dict.fromkeys(exercises_of(path), "not attempted")
+    wrong_on_purpose = {"product_backward": "failed"} if path.stem == "00_start_here" else {}
+    assert statuses == dict.fromkeys(exercises_of(path), "not attempted") | wrong_on_purpose
 
 
 @each(LESSONS)
