@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,14 +20,19 @@ DARK_THEME = (
     "{filter:invert(.93) hue-rotate(180deg)}"
 )
 
-MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 8, 10, 90
+MOST_ROWS, MOST_COLUMNS, LONGEST_TEXT = 8, 10, 110
+_BINS = 15
+_BRACKETS = (("right", "ltb"), ("left", "rtb"))
+
+
+def printable(words: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in words)
 
 
 def text(words: str, color: str = INK, size: int = 11, bold: bool = False) -> str:
     """Any string as text, and nothing more than text."""
     words = words if len(words) <= LONGEST_TEXT else words[: LONGEST_TEXT - 1] + "…"
-    words = "".join(each if each.isprintable() else " " for each in words)
-    words = html.escape(words).replace("\\", "\\\\") or " "  # Graphviz reads \N as the node's id
+    words = html.escape(printable(words)).replace("\\", "\\\\") or " "  # Graphviz reads \N as the node's id
     return f'<font color="{color}" point-size="{size}">{f"<b>{words}</b>" if bold else words}</font>'
 
 
@@ -52,71 +58,75 @@ def tint(color: str, strength: float) -> str:
     return "#" + "".join(f"{round(255 - (255 - channel) * strength):02x}" for channel in channels)
 
 
-def fits_grid(shape: tuple[int, ...]) -> bool:
+def fits_grid(shape: tuple[int, ...], columns: int = MOST_COLUMNS) -> bool:
     """Whether every element can be printed."""
-    return 0 in shape or (int(np.prod(shape[:-1])) <= MOST_ROWS and max(shape[-1:], default=1) <= MOST_COLUMNS)
+    return 0 in shape or (math.prod(shape[:-1]) <= MOST_ROWS and max(shape[-1:], default=1) <= columns)
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return f"{shape} empty" if 0 in shape else str(shape) if shape else "() 0-dim"
 
 
-def numbers(array: np.ndarray, color: str, blank: bool = False, id: str = "") -> str:
-    """An array: a pill if it has no dims, a grid in brackets if it is small, and else a summary.
+def grid(array: np.ndarray, color: str, blank: bool = False, id: str = "") -> str:
+    """Every element: in a pill if the array has no dims, and else in brackets.
 
     With an `id`, each element gets one too, ending in its flat index.
     """
     if not array.size:
         hollow = cell(text("no elements", MUTED, 10), border=1, style="dashed", color=MUTED, cellpadding=4)
-        return table([[hollow]])
-    if not fits_grid(array.shape):
-        return _summary(array, color)
+        return table([[hollow]], cellspacing=2)
     sizes = np.abs(array.astype(float))
     largest = sizes[np.isfinite(sizes)].max(initial=0) or 1
+    height, digits, font = (28 if blank else 21), (3 if array.ndim else 4), (11 if array.ndim else 12)
 
     def element(at: int, value: float, **look: object) -> str:
+        look = {"width": 46 if blank or not array.ndim else 30, "height": height} | look
         look |= dict(id=f"{id}-{at}", tooltip=" ") if id else {}
         if blank:
-            return cell(border=1, color=MUTED, width=48, height=28, **look)
-        finite = np.isfinite(value)
+            return cell(border=1, color=MUTED, **look)
+        finite = math.isfinite(value)
         shade = tint(color, 0.05 + 0.22 * abs(value) / largest) if finite else tint(ALARM, 0.25)
-        words = text(
-            number(value, 3 if array.ndim else 4), INK if value else MUTED, 11 if array.ndim else 12, not finite
-        )
-        return cell(words, bgcolor=shade, cellpadding=3, height=21, **({"width": 30} | look))
+        words = text(number(value, digits), INK if value else MUTED, font, bold=not finite)
+        return cell(words, bgcolor=shade, cellpadding=3, **look)
 
     if not array.ndim:
-        return table([[element(0, array.item(), style="rounded", **({} if blank else {"width": 46}))]])
+        return table([[element(0, array.item(), style="rounded")]])
     rows: list[list[str]] = []
+    total = 2
     for at, row in enumerate(array.reshape(-1, array.shape[-1]).tolist()):
         if array.ndim > 2 and at and at % array.shape[-2] == 0:  # a gap before the next matrix
             rows.append([cell(height=4, colspan=len(row))])
+            total += 6
         rows.append([element(*each) for each in enumerate(row, at * len(row))])
-    left, right = (cell(border=1, sides=sides, color=color, width=4) for sides in ("ltb", "rtb"))
+        total += height + 2
+    left, right = (_block(4, total, align, border=1, sides=sides, color=color) for align, sides in _BRACKETS)
     return table([[left, cell(table(rows, cellspacing=2)), right]])
 
 
-def _summary(array: np.ndarray, color: str) -> str:
+def _block(width: int, height: int, align: str = "center", **look: object) -> str:
+    """A cell with a rectangle at its foot. Graphviz would stretch anything but a table of fixed size."""
+    size = dict(width=width, height=height, fixedsize="true", align=align, valign="bottom")
+    return cell(table([[cell(**look)]], **size))
+
+
+def histogram(array: np.ndarray, color: str) -> str:
+    """A summary of an array that is too large for a grid."""
     finite = array[np.isfinite(array)].astype(float)
     rows = [[cell(text(summary(array), INK if finite.size == array.size else ALARM, 10))]]
     if finite.size:
-        with np.errstate(all="ignore"):
-            scaled = finite / (np.abs(finite).max() or 1)
-            spread = f"mean {number(finite.mean(), 2)}, sd {number(finite.std(), 2)}"
-        counts = np.bincount(np.round((scaled - scaled.min()) / (np.ptp(scaled) or 1) * 16).astype(int), minlength=17)
-        rows = [[cell(bars((counts / counts.max()).tolist(), color, 6, 16))], *rows, [cell(text(spread, MUTED, 10))]]
+        largest = np.abs(finite).max() or 1
+        scaled = finite / largest  # so that nothing overflows
+        places = (scaled - scaled.min()) / np.ptp(scaled) if np.ptp(scaled) else np.full(1, 0.5)
+        counts = np.histogram(places, _BINS, (0, 1))[0]
+        spread = f"mean {number(scaled.mean() * largest, 2)}, sd {number(scaled.std() * largest, 2)}"
+        rows = [[cell(bars((counts / counts.max()).tolist(), color, 5, 16))], *rows, [cell(text(spread, MUTED, 10))]]
     return table(rows, cellpadding=1)
 
 
 def bars(heights: Sequence[float], color: str, width: int, full: int) -> str:
     """A bar chart of heights from 0 to 1."""
-
-    def bar(height: float) -> str:
-        size = dict(width=width, height=1 + round(height * full), fixedsize="true")
-        return cell(valign="bottom", bgcolor=tint(color, 0.55), **size)
-
-    size = dict(width=len(heights) * (width + 1) + 1, height=full + 3, fixedsize="true")
-    return table([[bar(height) for height in heights]], cellspacing=1, **size)
+    row = [_block(width, 1 + round(height * full), bgcolor=tint(color, 0.6 if height else 0.15)) for height in heights]
+    return table([row], cellspacing=1, width=len(row) * (width + 1) + 1, height=full + 3, fixedsize="true")
 
 
 def norm(array: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import graphviz
 import numpy as np
@@ -15,33 +15,54 @@ from ..core.memory import read_line
 from . import cards, formulas
 from .cards import ALARM, ARROW, GRADIENT, INK, LOOP, MUTED, OUTLINE, PANEL, PAPER, VALUE, cell, table, text
 from .display import summary
-from .folding import Box, Group, Link, View
+from .folding import ONE_SCREEN, Box, Group, Link, View
 from .graph import Vertex, to_host
 from .remarks import captions, remarks, sum_of_parts
 
 Detail = Literal["full", "brief"]
 
 MUCH_USED = 6  # a leaf with more arrows than this is repeated: long arrows make layout slow and hard to follow
-MOST_BARS = 40
+MOST_BARS, FEW_COLUMNS = 40, 4
+
+
+class Style(NamedTuple):
+    full: bool  # every number and rule, or else one line a box
+    sideways: bool = False
+    columns: int = cards.MOST_COLUMNS  # a tensor with more shows a summary
+
+
+def styles(view: View, detail: Detail | None) -> list[Style]:
+    """The ways to draw a view that are worth trying, best first."""
+    if detail not in (None, "full", "brief"):
+        raise ValueError(f'detail must be None, "full" or "brief", not {detail!r}')
+    rank = dict.fromkeys(view.boxes, 1)
+    for link in sorted(view.links, key=lambda link: link.target.head.node.time):
+        if not link.carried:
+            rank[link.target] = max(rank[link.target], rank[link.source] + 1)
+    length, shapes = max(rank.values()), [box.head.shape for box in view.boxes]
+    small = all(map(cards.fits_grid, shapes)) and not any(box.turn for box in view.boxes)
+    if detail == "brief" or (detail is None and (len(shapes) > 30 or length > (16 if small else 7))):
+        return [Style(full=False, sideways=length <= 4 and len(shapes) > 16)]
+    found = [Style(full=True)]
+    if length <= 6:
+        found.insert(0 if length <= 4 and not any(shapes) else 1, Style(full=True, sideways=True))
+    if detail is None:
+        if any(cards.fits_grid(shape) and not cards.fits_grid(shape, FEW_COLUMNS) for shape in shapes):
+            found.append(Style(full=True, columns=FEW_COLUMNS))
+        found.append(Style(full=False))
+    return found
 
 
 class Diagram:
     """`blank` is for worksheets: "gradients", or "all" to leave out the results of the forward pass too."""
 
-    def __init__(self, view: View, marks: Mapping[Vertex, str], detail: Detail | None, blank: str) -> None:
-        if detail not in (None, "full", "brief"):
-            raise ValueError(f'detail must be None, "full" or "brief", not {detail!r}')
+    def __init__(self, view: View, marks: Mapping[Vertex, str], style: Style, blank: str) -> None:
         self.view, self.marks, self.blank, self.label = view, marks, blank, view.label
+        self.full, self.sideways, self.columns = style
         self.tips: dict[str, str] = {}  # by id, for the pointer to find
-
-        rank = dict.fromkeys(view.boxes, 1)
-        for link in sorted(view.links, key=lambda link: link.target.head.node.time):
-            if not link.carried:
-                rank[link.target] = max(rank[link.target], rank[link.source] + 1)
-        length, breadth = max(rank.values()), max(Counter(rank.values()).values())
-        small = all(cards.fits_grid(box.head.shape) and not box.turn for box in view.boxes)
-        self.full = detail == "full" if detail else len(view.boxes) <= 30 and length <= (16 if small else 8)
-        self.sideways = length <= 4 and (breadth > 5 or not any(box.head.shape for box in view.boxes))
+        self.beside_parameters = {
+            link.target for link in view.links if link.source.head.kind == "leaf" and link.source.groups
+        }
 
     def source(self) -> str:
         dot = graphviz.Digraph(
@@ -50,7 +71,8 @@ class Diagram:
             edge_attr=dict(color=ARROW, fontname=cards.FONT, arrowsize="0.7" if self.full else "0.5"),
         )
         dot.attr(ranksep="0.25" if self.full else "0.16", nodesep="0.3" if self.full else "0.15")
-        dot.attr(nslimit="4", mclimit="0.5", newrank="true")  # bounds on the time that layout takes
+        if len(self.view.boxes) > 2 * ONE_SCREEN:  # bounds on the time that layout takes
+            dot.attr(nslimit="4", mclimit="0.5")
         dot.node_attr["margin"] = "0.1,0.06" if self.full else "0.07,0.02"
         self._fill(dot, self.view.boxes, 0)
         uses = Counter(link.source for link in self.view.links)
@@ -157,7 +179,12 @@ class Diagram:
     def _arrays(self, vertex: Vertex) -> Iterator[tuple[str, str, str, np.ndarray]]:
         """The part's id, heading, colour and numbers, for the value and for the gradient."""
         if vertex.value is not None:
-            yield "value", "value", VALUE if vertex.requires_grad else MUTED, vertex.value
+            yield (
+                "value",
+                "constant" if vertex.kind == "constant" else "value",
+                VALUE if vertex.requires_grad else MUTED,
+                vertex.value,
+            )
         tensor = vertex.tensor
         if vertex.grad is not None:
             yield "grad", "gradient", GRADIENT, vertex.grad
@@ -168,27 +195,19 @@ class Diagram:
 
     def _contents(self, box: Box) -> list[list[str]]:
         head, parts = box.head, []
+        printed = cards.fits_grid(head.shape, self.columns)
         for part, heading, color, array in self._arrays(head):
+            id = f"{box.id}-{part}"
             blank = bool(self.blank) if part == "grad" else self.blank == "all" and head.kind == "op"
-            rows = [
-                [cell(text(heading, color, 10))],
-                [cell(cards.numbers(array, color, blank, f"{box.id}-grad" * (part == "grad")))],
-            ]
-            parts.append(cell(table(rows, cellspacing=1), id=f"{box.id}-{part}", tooltip=heading, valign="top"))
+            numbers = (
+                cards.grid(array, color, blank, id * (part == "grad")) if printed else cards.histogram(array, color)
+            )
+            titled = table([[cell(text(heading, color, 10))], [cell(numbers)]], cellspacing=1)
+            parts.append(cell(titled, id=id, tooltip=heading, valign="top"))
         if not parts:
             return []
-        stacked = cards.fits_grid(head.shape) and math.prod(head.shape[-1:]) > 4 and head.size
-        rows = [
-            [
-                cell(
-                    table(
-                        [[part] for part in parts]
-                        if stacked
-                        else [[parts[0], *(cell(width=6) + each for each in parts[1:])]]
-                    )
-                )
-            ]
-        ]
+        wide = printed and head.size and math.prod(head.shape[-1:]) > 3
+        rows = [[cell(table([[part] for part in parts] if wide else [[cell(width=6).join(parts)]]))]]
         if total := "" if self.blank else sum_of_parts(head):
             rows.append([cell(text(total, GRADIENT, 10), align="right", id=f"{box.id}-sum", tooltip="sum")])
         return rows
@@ -214,6 +233,11 @@ class Diagram:
         look = {"label": f"<{cards.lines(*shown)}>"} if shown else {}
         if not edge.carries_grad:
             look["style"] = "dashed"
+        elif self.blank:
+            space = cell(border=1, style="dashed", color=MUTED, width=70, height=26)
+            look["label"] = f"<{table([[space]], cellspacing=4)}>"
+        if self.full and link.target.groups[-1:] != link.source.groups[-1:] and link.target in self.beside_parameters:
+            look["minlen"] = "2"  # the frame then goes below its input, and not beside it
         if link.carried:  # laid out as a forward arrow, so that the body keeps its order
             dot.edge(link.target.id, tail, id=link.id, dir="back", color=LOOP, penwidth="1.6", weight="0", **look)
         else:
@@ -233,9 +257,7 @@ class Diagram:
         reached = edge.target.grad is not None or getattr(edge.target.node, "sweep", -1) == edge.target.sweep
         backward = edge.carries_grad and (reached or edge.part is not None)
         stretch = formulas.broadcast(edge)
-        if self.blank and backward:
-            yield from [(" ", MUTED, False), ("_" * 16, MUTED, False)]
-        elif backward:
+        if backward and not self.blank:
             rule, dims = formulas.rule(edge, self.label), stretch[1] if stretch else ()
             summed = f", summed over dim{'s' * (len(dims) > 1)} {', '.join(map(str, dims))}" if dims else ""
             yield rule + summed, GRADIENT, False

@@ -120,6 +120,17 @@ def _transpose(x: Symbol, dim0: int, dim1: int) -> str:
     return f"transpose({_text(x)}, {dim0}, {dim1})"
 
 
+def _unsqueeze(x: Symbol, dims: tuple[int, ...]) -> str:
+    if x.ndim == len(dims) == 1:
+        return _text(x, ATOM) + ("[:, None]" if dims[0] % 2 else "[None, :]")
+    return f"unsqueeze({_text(x)}, {_dims(dims)})"
+
+
+def _at_labels(x: Symbol, target: Symbol, weight: Any, ignore: int, reduction: str, classes: int) -> tuple[str]:
+    share = " * weight" * (weight is not None) + " / count" * (reduction == "mean")
+    return (f"-{_text(x, POWER)}{share} at {_text(target)}, 0 elsewhere",)
+
+
 # Wording for the ops that `name(arguments)` would not explain. It gives text, a phrase in a tuple, or a Symbol.
 _WORDING: dict[str, Callable[..., Any]] = {
     "zero": lambda x: "0",
@@ -129,7 +140,7 @@ _WORDING: dict[str, Callable[..., Any]] = {
     "transpose": _transpose,
     "permute": lambda x, dims: f"{_text(x, ATOM)}.T" if dims == (1, 0) else f"permute({_text(x)}, {dims})",
     "squeeze": lambda x, dims: f"squeeze({_text(x)}, {_dims(dims)})",
-    "unsqueeze": lambda x, dims: f"unsqueeze({_text(x)}, {_dims(dims)})",
+    "unsqueeze": _unsqueeze,
     "index": lambda x, key: _text(x, ATOM) + _key(key),
     "take": lambda x, index, place: _text(x, ATOM) + _picked(index, place),
     "spread": lambda x, size: (f"{_text(x)}, spread to {size}",) if size else x,
@@ -139,6 +150,8 @@ _WORDING: dict[str, Callable[..., Any]] = {
     "add_at": lambda x, size, index, place: (f"{_text(x)} added at {_picked(index, place)}, 0 elsewhere",),
     "put": lambda x, y, steps: (f"{_text(x)} with {_region(x, steps)} set to {_text(y)}",),
     "put_at": lambda x, y, index, place: (f"{_text(x)} with {x.text}{_picked(index, place)} set to {_text(y)}",),
+    "at_labels": _at_labels,
+    "max_unpool": lambda x, places, size: (f"{_text(x)} at each maximum, 0 elsewhere",),
     "survives": lambda *where: "last_write",
     "cat": lambda dim, parts, *xs: f"cat({_listed(xs)}, dim={dim})",
     "stack": lambda dim, parts, *xs: f"stack({_listed(xs)}, dim={dim})",
@@ -202,6 +215,8 @@ def expression(vertex: Vertex, label: Label = _by_label) -> str:
     if vertex.kind != "op":
         return ""
     args = _symbols(vertex, label)[:OUT]
+    if vertex.op in ("reshape", "expand"):  # the new shape is beside it anyway
+        return _call(vertex.op, (args[0],))
     if not isinstance(vertex.node.op, Primitive):
         return _call(vertex.op, tuple(args))
     return _apply(vertex.op, *args).text

@@ -19,7 +19,7 @@ from ..core.dispatch import node_of
 from ..core.memory import SMALL, Line, Memory
 from ..core.node import Leaf, Node, link
 from ..core.primitive import OUT, Primitive
-from .recorder import Cut, Scope, Trace, origin, trace_of
+from .recorder import Cut, Scope, Trace, origin, trace_of, untouched
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -103,7 +103,7 @@ class Vertex:
         if seen is None and self.kind == "op":  # a later op may have saved it
             seen = next((value for edge in self.uses if (value := edge.saved_value()) is not None), None)
         tensor, memory = self.tensor, node.memories[slot]
-        if seen is None and tensor is not None and tensor._memory is memory and _untouched(tensor._memory, node.time):
+        if seen is None and tensor is not None and tensor._memory is memory and untouched(tensor._memory, node.time):
             return self.now if self.kind != "constant" or not tensor._memory.shared else None
         return None if seen is None else seen.astype(self.dtype, copy=False)
 
@@ -144,11 +144,6 @@ class Vertex:
 
     def __repr__(self) -> str:
         return f"<{self.id} {self.label}: {self.op} {self.shape}>"
-
-
-def _untouched(memory: Memory, since: int) -> bool:
-    history = memory.behind or memory
-    return history.touched < since and not getattr(history, "exported", False)
 
 
 class Edge:

@@ -89,13 +89,13 @@ class _SidePass(Sweep, Observer):
     def __init__(self, graph: Graph, check_versions: bool) -> None:
         super().__init__(watcher=self)
         self.vertices, self.check_versions = graph.by_node, check_versions
-        self.edges = {(edge.target.node, edge.slot): edge for edge in graph.edges}
 
     def gradient(self, node: Node, grad: Any, slot: int, part: Any) -> None:
         vertex = self.vertices[node]
         if vertex.grad is None:
             vertex.grad = to_host(node.backend, grad)
-        self.edges[node, slot].part = to_host(node.backend, part)
+        if not node.op.kind:  # a Function's backward is called only here. Other parts are worked out on demand.
+            vertex.inputs[[edge.slot for edge in vertex.inputs].index(slot)].part = to_host(node.backend, part)
 
     def _unpack(self, node: Node, edges: tuple[Node | None, ...]) -> tuple[Any, ...]:
         needed = node.op.reads(edges)
@@ -124,7 +124,7 @@ def side_backward(graph: Graph, check_versions: bool = False, seed: Callable[[Ve
     for vertex in graph.vertices:
         vertex.grad, vertex.sweep = None, 0
         for edge in vertex.inputs:
-            edge.part = None
+            vars(edge).pop("part", None)
     graph.has_gradients, graph.error = bool(seeds), None
     graph.summed = len(seeds) > 1 or any(start._data.size != 1 for _, start in seeds)
     try:

@@ -12,7 +12,7 @@ from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .._tensor import Tensor
-from ..core.memory import _PACKAGE, Memory
+from ..core.memory import PACKAGE, Memory
 from ..core.primitive import OUT
 from ..nn import Module
 from .graph import Graph, Vertex, same, to_host
@@ -32,7 +32,7 @@ def is_module(value: Any) -> bool:
 def caller_variables() -> list[Named]:
     """The variables of the code that called into minigrad."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     variables = [*frame.f_locals.items(), *frame.f_globals.items()]
     return [(name, value) for name, value in variables if name[0] not in "_.@" and name not in _JUPYTER_HISTORY]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pygraphviz
 
-from .cards import DARK_THEME
-from .diagram import Detail, Diagram
+from .cards import DARK_THEME, printable
+from .diagram import Detail, Diagram, styles
 from .folding import NODE_BUDGET, View, fold
 from .graph import Graph, Vertex
 from .looking import look
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 _FORMATS = (".svg", ".png", ".pdf", ".dot")
+# In points. Shrunk to a notebook, the first is easy to read and the second still legible.
+_NOTEBOOK_WIDTH, _WIDEST_IN_FULL = 860, 1150
 _PNG_DPI, _MOST_PIXELS = 144, 30_000  # Cairo cannot make a longer side than 32,767
 
 
@@ -35,7 +37,8 @@ def draw(
     """A picture of how tensors were computed: names, shapes, values, and after `backward()` gradients and rules.
 
     `draw(y)` or `draw(y, z)` shows the graph behind those tensors. `draw(fn_or_module, *inputs)` runs the call
-    under `record()` and a backward pass on the side, so it shows large values and modules too. Neither changes anything.
+    under `record()` and a backward pass on the side, so it shows large values and modules too.
+    Neither changes anything.
 
     names:     {"label": tensor}, in place of the variable names that are found for you.
     depth:     how many levels of modules to open. The default is as many as fit one screen.
@@ -62,34 +65,24 @@ class Picture:
     def __init__(
         self, view: View, marks: Mapping[Vertex, str] | None = None, detail: Detail | None = None, blank: str = ""
     ) -> None:
-        diagram = Diagram(view, marks or {}, detail, blank)
         # Only text is kept, so a picture in a notebook's history holds on to no tensor.
-        self.source: str = diagram.source()
-        self._tips, self._count = diagram.tips, len(view.boxes)
-
-    @cached_property
-    def svg(self) -> str:
-        """The picture as an <svg> element."""
-        svg = _render(self.source, "svg").decode()
-        svg = re.sub(r"<!--.*?-->\n", "", svg[svg.index("<svg") :], flags=re.DOTALL)
-
-        def retitle(found: re.Match[str]) -> str:
-            tip = "".join(each if each.isprintable() or each == "\n" else " " for each in self._tips.get(found[2], ""))
-            return found[1] + (f"<title>{escape(tip)}</title>" if tip else "")
-
-        svg = re.sub(r'(<g id="([^"]*)"[^>]*>)\n<title>[^<]*</title>', retitle, svg)
-        return svg.replace("<svg", '<svg class="minigrad-picture" role="img" aria-label="computation graph"', 1)
-
-    @property
-    def _size(self) -> tuple[int, int]:
-        """In points."""
-        width, height = re.findall(r'(?:width|height)="(\d+)pt"', self.svg)[:2]
-        return int(width), int(height)
+        tried: list[tuple[int, str, str]] = []
+        for style in styles(view, detail):
+            if tried and not style.full and min(width for width, _, _ in tried) <= _WIDEST_IN_FULL:
+                break
+            diagram = Diagram(view, marks or {}, style, blank)
+            source = diagram.source()
+            svg = _inline_svg(source, diagram.tips)
+            tried.append((_size(svg)[0], source, svg))
+            if tried[-1][0] <= _NOTEBOOK_WIDTH:
+                break
+        _, self.source, self.svg = min(tried)
+        self._count = len(view.boxes)
 
     @property
     def html(self) -> str:
         """The picture for a web page. It shrinks to fit while its text stays legible, and then scrolls."""
-        fit = f"max-width:100%;min-width:{self._size[0] * 0.8:.0f}px;height:auto;border-radius:6px"
+        fit = f"max-width:100%;min-width:{_size(self.svg)[0] * 0.85:.0f}px;height:auto;border-radius:6px"
         svg = self.svg.replace("<svg", f'<svg style="{fit}"', 1)
         return f'<style>{DARK_THEME}</style><div style="overflow-x:auto">{svg}</div>'
 
@@ -104,7 +97,7 @@ class Picture:
         if ending in (".svg", ".dot"):
             content = (self.svg if ending == ".svg" else self.source).encode()
         elif ending == ".png":
-            content = _render(self.source, "png", dpi=min(_PNG_DPI, _MOST_PIXELS * 72 // max(self._size)))
+            content = _render(self.source, "png", dpi=min(_PNG_DPI, _MOST_PIXELS * 72 // max(_size(self.svg))))
         else:
             content = _render(self.source, "pdf")
         path.write_bytes(content)
@@ -118,6 +111,25 @@ class Picture:
     def __repr__(self) -> str:
         nodes = f"{self._count} node{'s' * (self._count != 1)}"
         return f'<{type(self).__name__} of {nodes}: show it in a notebook, or save("graph.svg")>'
+
+
+def _inline_svg(source: str, tips: Mapping[str, str]) -> str:
+    """An <svg> element, in which the pointer finds the tips where Graphviz would show ids."""
+    svg = _render(source, "svg").decode()
+    svg = re.sub(r"<!--.*?-->\n", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+
+    def retitle(found: re.Match[str]) -> str:
+        tip = "\n".join(map(printable, tips.get(found[2], "").splitlines()))
+        return found[1] + (f"<title>{escape(tip)}</title>" if tip else "")
+
+    svg = re.sub(r'(<g id="([^"]*)"[^>]*>)\n<title>[^<]*</title>', retitle, svg)
+    return svg.replace("<svg", '<svg class="minigrad-picture" aria-label="computation graph"', 1)
+
+
+def _size(svg: str) -> tuple[int, int]:
+    """In points."""
+    width, height = re.findall(r'(?:width|height)="(\d+)pt"', svg)[:2]
+    return int(width), int(height)
 
 
 @cache

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from ..core.backend import Array
 from ..core.dispatch import is_tensor
-from ..core.memory import _PACKAGE, Line
+from ..core.memory import PACKAGE, SMALL, Line, Memory, tick
 from ..core.modes import Observer, thread
 from ..core.node import Node, link
 from ..nn import Module
@@ -88,10 +89,10 @@ def history(node: Node | None) -> list[Node]:
     return nodes[::-1]
 
 
-def _shadow(op: Any, args: tuple[Any, ...], result: Tensor) -> Node:
-    values = tuple(each._data.copy() if is_tensor(each) else each for each in (*args, result))
-    memories = tuple(each._memory if is_tensor(each) else None for each in (*args, result))
-    return link(op, (None,) * len(args), values, memories, result._memory.backend)
+def untouched(memory: Memory, since: int) -> bool:
+    """Whether it is certain that nothing has written to the memory since then."""
+    history = memory.behind or memory
+    return history.touched < since and not history.exported
 
 
 def _attach(tensor: Tensor, shadow: Node) -> Node:
@@ -119,6 +120,8 @@ class record(Observer):
         self._names: dict[int, str] = {}
         self._scopes: dict[FrameType, Scope] = {}  # of the module calls under way
         self._frame: FrameType | None = None  # the user's, at the last op
+        self._copies: dict[int, tuple[weakref.ref[Tensor], Memory, int, Array]] = {}  # of large tensors, by id
+        self._constants: list[tuple[int, Node]] = []
 
     def __enter__(self) -> record:
         thread.mode.set(observers=(*thread.mode.observers, self))
@@ -129,7 +132,10 @@ class record(Observer):
         others.remove(self)
         thread.mode.set(observers=tuple(others))
         self._read_locals(self._frame)
-        self._frame, self._scopes = None, {}
+        for key, shadow in self._constants:  # a data set must not keep its copy alive
+            if _shadows.get(key, (None, None))[1] is shadow:
+                del _shadows[key]
+        self._frame, self._scopes, self._copies, self._constants = None, {}, {}, []
 
     def op(self, op: Any, args: tuple[Any, ...], result: Tensor) -> None:
         node = result._node
@@ -137,8 +143,9 @@ class record(Observer):
             self.last = node
         elif node is None:
             sources = self._sources(args)
-            self._trace(_attach(result, _shadow(op, args, result)), sources, shadow=True)
+            self._trace(_attach(result, self._shadow(op, args, result)), sources, shadow=True)
         elif node.op is op:
+            self._share_copies(node, (*args, result))
             self._trace(node, self._sources(args))
         elif not op.kind:  # one of a Function's several outputs
             call = node.edges[0]
@@ -149,11 +156,41 @@ class record(Observer):
 
     def cut(self, how: str, tensor: Tensor, result: Any) -> None:
         if (source := origin(tensor)) is not None:
-            shadow = _shadow(Cut(how), (tensor,), result if is_tensor(result) else tensor)
+            shadow = self._shadow(Cut(how), (tensor,), result if is_tensor(result) else tensor)
             self._trace(_attach(result, shadow) if is_tensor(result) else shadow, (source,), shadow=True)
 
+    def _copy(self, tensor: Tensor, fresh: Array = None) -> Array:
+        """A copy of a tensor's value. A weight that 1,000 steps use is kept once."""
+        data, memory = tensor._data, tensor._memory
+        if data.size <= SMALL:
+            return data.copy()
+        owner, was_on, since, copy = self._copies.get(id(tensor), (lambda: None, None, 0, None))
+        known = owner() is tensor and was_on is memory and copy.shape == data.shape
+        if not (known and (untouched(memory, since) or (copy == data).all())):
+            copy = data.copy() if fresh is None else fresh
+            self._copies[id(tensor)] = weakref.ref(tensor), memory, tick(), copy
+        return copy
+
+    def _share_copies(self, node: Node, tensors: tuple[Any, ...]) -> None:
+        shown, saved = list(node.shown), list(node.saved or ())
+        for slot, (tensor, fresh) in enumerate(zip(tensors, node.shown)):
+            if is_tensor(tensor) and fresh.size > SMALL and fresh.dtype == tensor._data.dtype:
+                shown[slot] = self._copy(tensor, fresh)
+                saved[slot] = shown[slot] if saved[slot] is fresh else saved[slot]
+        node.shown, node.saved = tuple(shown), tuple(saved)
+
+    def _shadow(self, op: Any, args: tuple[Any, ...], result: Tensor) -> Node:
+        values = tuple(self._copy(each) if is_tensor(each) else each for each in (*args, result))
+        memories = tuple(each._memory if is_tensor(each) else None for each in (*args, result))
+        return link(op, (None,) * len(args), values, memories, result._memory.backend)
+
+    def _constant(self, tensor: Tensor) -> Node:
+        shadow = _attach(tensor, self._shadow(None, (), tensor))
+        self._constants.append((id(tensor), shadow))
+        return shadow
+
     def _sources(self, args: tuple[Any, ...]) -> tuple[Node | None, ...]:
-        return tuple((origin(arg) or _attach(arg, _shadow(None, (), arg))) if is_tensor(arg) else None for arg in args)
+        return tuple((origin(arg) or self._constant(arg)) if is_tensor(arg) else None for arg in args)
 
     def _trace(self, node: Node, sources: tuple[Node | None, ...], shadow: bool = False) -> None:
         user, scope = self._read_stack()
@@ -172,7 +209,7 @@ class record(Observer):
         while frame is not None:
             if frame.f_code is Module.__call__.__code__:
                 calls.append(frame)
-            elif user is None and not frame.f_code.co_filename.startswith(_PACKAGE):
+            elif user is None and not frame.f_code.co_filename.startswith(PACKAGE):
                 user = frame
             frame = frame.f_back
         scope, known, self._scopes = None, self._scopes, {}

@@ -71,11 +71,13 @@ def captions(view: View, full: bool, blank: str) -> Iterator[str]:
     elif graph.has_gradients and full:
         yield "Gradients flow against the arrows. On each arrow, g is the gradient of the box that it points to."
     elif graph.has_gradients:
-        yield 'grad is the gradient, or its norm if it has several elements. detail="full" shows all numbers and rules.'
+        yield 'grad is the gradient, or its norm if it has several elements. detail="full" shows the rules.'
     elif outputs:
         yield "No gradients yet: call backward(), and draw again."
     elif not any(vertex.trace for vertex in graph.outputs):
         yield f"Nothing here requires grad, so no graph was kept. To see the ops anyway, use {_RECORD}."
+    if not full and any(box.head.is_view and not box.call for box in view.boxes):
+        yield "A dashed box is a view: it shares the memory of its input."
     if graph.summed and not graph.error:
         yield f"The gradients are those of the sum of the elements of {outputs}."
     if len({getattr(vertex.node, "sweep", 0) for vertex in graph.outputs} - {0}) > 1 and graph.outputs[0].sweep:
