@@ -31,11 +31,10 @@ class Case:
         """The value of the last line, or the error that stopped the code. `library` plays the part of `mg`."""
         names = {"mg": library, "leaf": lambda data: library.tensor(data, dtype=library.float32, requires_grad=True)}
         *steps, question = self.code.splitlines()
-        asks_for_value = isinstance(ast.parse(question).body[0], ast.Expr)
         try:
             with library.enable_grad():
                 exec("\n".join(steps), names)
-                value = eval(question, names) if asks_for_value else exec(question, names)
+                value = eval(question, names)
         except (RuntimeError, IndexError, TypeError) as error:
             return error
         return tuple(value) if isinstance(value, library.Size) else value

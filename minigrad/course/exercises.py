@@ -11,6 +11,7 @@ import inspect
 import pkgutil
 import re
 import textwrap
+import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ import numpy as np
 from .. import enable_grad, get_rng_state, manual_seed, set_rng_state
 from . import lessons
 from .inputs import Random, size_of
-from .outcomes import contrast, describe, same
+from .outcomes import contrast, describe, kind_of, same
 from .verdicts import FAILED, NOT_ATTEMPTED, PASSED, Verdict
 
 Answer = TypeVar("Answer", bound=Callable[..., Any])
@@ -68,8 +69,8 @@ class Exercise:
             return Verdict(self.name, NOT_ATTEMPTED, f"Stuck? Run `hint({self.name})` or `solution({self.name})`.")
         first = agreed.index(False)
         evidence = self._labelled(self._inputs()[first]) + contrast(expected[first], actual[first], self.tolerance)
-        message = self._misconception(actual, first) or self._plain_reason(actual[first], agreed)
-        return Verdict(self.name, FAILED, message, evidence)
+        message = self._misconception(actual, first) or self._plain_reason(expected[first], actual[first], agreed)
+        return Verdict(self.name, FAILED, message, evidence + _raising_line(actual[first], answer))
 
     def _inputs(self) -> list[tuple[Any, ...]]:
         """Fresh for each answer, which may write to them."""
@@ -115,11 +116,15 @@ class Exercise:
                 suspects.append((sum(alike), message if all(alike) else f"One likely cause: {message}"))
         return max(suspects, key=lambda suspect: suspect[0])[1] if suspects else None
 
-    def _plain_reason(self, outcome: Any, agreed: list[bool]) -> str:
+    def _plain_reason(self, expected: Any, outcome: Any, agreed: list[bool]) -> str:
         if outcome is None:
             return "Your answer returned None. Is a `return` missing?"
         if isinstance(outcome, Exception):
             return "Your answer raised an error."
+        if isinstance(expected, Exception):
+            return "Your answer should refuse this input with an error."
+        if self.observe is None and kind_of(outcome) != kind_of(expected):
+            return f"Your answer returned {kind_of(outcome)}, and should return {kind_of(expected)}."
         return f"Right on {sum(agreed)} of {len(agreed)} inputs."
 
     def _labelled(self, inputs: tuple[Any, ...]) -> list[tuple[str, str]]:
@@ -182,6 +187,13 @@ def find(name: str) -> Exercise:
 def siblings(exercise: Exercise) -> list[str]:
     """The names of all the exercises that were defined in the same module as this one."""
     return [each.name for each in _defined if each.solution.__module__ == exercise.solution.__module__]
+
+
+def _raising_line(outcome: Any, answer: Callable[..., Any]) -> list[tuple[str, str]]:
+    """If the outcome is an error, the learner's own line that led to it."""
+    steps = traceback.walk_tb(outcome.__traceback__ if isinstance(outcome, Exception) else None)
+    own = [(frame, line) for frame, line in steps if frame.f_globals.get("__name__") == answer.__module__]
+    return [("raised by", step.line) for step in traceback.StackSummary.extract(iter(own[-1:])) if step.line]
 
 
 def _is_built_in(exercise: Exercise) -> bool:

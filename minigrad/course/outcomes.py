@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -53,20 +54,29 @@ def describe(value: Any) -> str:
     return value.__name__ if callable(value) and hasattr(value, "__name__") else repr(value)
 
 
+def kind_of(value: Any) -> str:
+    """What sort of thing a value is, in words."""
+    if is_tensor(value):
+        return "a tensor"
+    if isinstance(value, NUMERIC):
+        return "an array" if np.ndim(value) else "a number"
+    if isinstance(value, list | tuple):
+        return f"a sequence of {len(value)}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
 def contrast(expected: Any, actual: Any, tolerance: float) -> list[tuple[str, str]]:
     """Labelled lines that show where two outcomes part. Of a dict, the entries before that point are context."""
-    lines: list[tuple[str, str]] = []
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        for key, value in expected.items():
-            if key in actual and not same(value, actual[key], tolerance):
-                return [*lines, (f"{key}, expected", describe(value)), (f"{key}, yours", describe(actual[key]))]
-            lines.append((str(key), describe(value)))
-    elif isinstance(expected, dict):
-        return [
-            *((f"{key}, expected", describe(value)) for key, value in expected.items()),
-            ("yours", describe(actual)),
-        ]
-    return [("expected", describe(expected)), ("yours", describe(actual))]
+    if isinstance(expected, list | tuple) and kind_of(expected) == kind_of(actual) and "\n" in describe(expected):
+        expected, actual = ({f"result[{at}]": each for at, each in enumerate(parts)} for parts in (expected, actual))
+    if not isinstance(expected, dict):
+        return [("expected", describe(expected)), ("yours", describe(actual))]
+    if not (isinstance(actual, dict) and expected.keys() == actual.keys()):
+        return [*((f"{key}, expected", describe(each)) for key, each in expected.items()), ("yours", describe(actual))]
+    agreed = list(takewhile(lambda key: same(expected[key], actual[key], tolerance), expected))
+    key = list(expected)[len(agreed)]
+    context = [(str(each), describe(expected[each])) for each in agreed]
+    return [*context, (f"{key}, expected", describe(expected[key])), (f"{key}, yours", describe(actual[key]))]
 
 
 def _array(value: Any) -> np.ndarray:

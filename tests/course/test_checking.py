@@ -17,7 +17,7 @@ def test_the_smallest_failing_input_is_shown_with_both_outcomes():
         return 2 * x
 
     assert repr(doubled.judge(lambda x: 2 * x.sum())).splitlines() == [
-        "✗ doubled: failed. Right on 1 of 4 inputs.",
+        "✗ doubled: failed. Your answer returned a number, and should return an array.",
         "Smallest failing input:",
         "  x         [1.]   (array of shape (1,))",
         "  expected  [2.]   (array of shape (1,))",
@@ -80,6 +80,14 @@ def test_only_a_bare_not_implemented_error_means_not_attempted():
 def test_an_unrelated_slip_is_not_blamed_on_a_misconception():
     assert find("mean_loss").judge(lambda losses: minigrad.ones(2) @ minigrad.ones(3)).message.startswith("Your answer")
     assert "`return` missing" in find("two_paths").judge(lambda x, w: None).message
+
+
+def test_an_error_shows_the_learners_own_line():
+    def answer(x, w):
+        slope = minigrad.ones(2) + minigrad.ones(3)
+        return slope
+
+    assert find("two_paths").judge(answer).evidence[-1] == ("raised by", "slope = minigrad.ones(2) + minigrad.ones(3)")
 
 
 def test_a_check_is_repeatable_and_leaves_the_random_state_alone():

@@ -93,7 +93,7 @@ def _(x, w):
     return math.sin(w * x) * x * math.cos(w * x) * w
 
 
-def bowl(x):
+def squared_distance_to_3(x):
     return (x - 3) ** 2
 
 
@@ -104,7 +104,7 @@ def after_steps(descend, loss, start, rate, steps):
 
 
 @exercise(
-    cases=lambda random: [(bowl, random.number(), 0.1, steps) for steps in (1, 2, 3, 10)],
+    cases=lambda random: [(squared_distance_to_3, random.number(), 0.1, steps) for steps in (1, 2, 3, 10)],
     observe=after_steps,
     hint="Each step: `loss(x).backward()`, then `x -= rate * x.grad` inside `with mg.no_grad():`, then clear `x.grad`.",
 )

@@ -48,7 +48,7 @@ def fields(value_tanh, x):
     result = value_tanh(given)
     if not hasattr(result, "slopes"):
         return result
-    return {"data": result.data, "inputs is (x,)": list(result.inputs) == [given], "slopes": result.slopes}
+    return {"data": result.data, "slopes": result.slopes, "inputs is (x,)": result.inputs in ((given,), [given])}
 
 
 @exercise(
@@ -71,9 +71,19 @@ def _(x):
     return Value(math.tanh(x.data))
 
 
-@value_tanh.mistake("`(slope)` is just a number in brackets. A tuple of one needs a comma: `(slope,)`.")
+@value_tanh.mistake("`inputs` and `slopes` must be tuples, and a tuple of one needs a comma: `(x,)`.")
+def _(x):
+    return Value(math.tanh(x.data), x, 1 - math.tanh(x.data) ** 2)
+
+
+@value_tanh.mistake("`slopes` must be a tuple too, with one slope for each input: `(slope,)`.")
 def _(x):
     return Value(math.tanh(x.data), (x,), 1 - math.tanh(x.data) ** 2)
+
+
+@value_tanh.mistake("A bare float leaves no trail. Wrap it in a `Value`, with its input and its slope.")
+def _(x):
+    return math.tanh(x.data)
 
 
 def faults(topological_order, program):
@@ -114,10 +124,10 @@ def every_path(value):
     return [value] + [each for source in value.inputs for each in every_path(source)]
 
 
-def breadth_first(output):
+def breadth_first(output, side=iter):
     queue = [output]
     for value in queue:
-        queue += [source for source in dict.fromkeys(value.inputs) if source not in queue]
+        queue += [source for source in dict.fromkeys(side(value.inputs)) if source not in queue]
     return queue
 
 
@@ -187,16 +197,17 @@ def trial(beats_breadth_first, x):
     output = beats_breadth_first(given)
     if output is None:
         return None
-    values, gradients = breadth_first(output), []
-    for order in (topological_order.solution(output), values[::-1]):
+    values, gradients = topological_order.solution(output), []
+    for order in (values, breadth_first(output)[::-1], breadth_first(output, reversed)[::-1]):
         for value in values:
             value.grad = 0.0
         backpropagate.solution(order)
         gradients.append(given.grad)
     uses = [source for value in values for source in value.inputs if source.inputs]
+    truth, *tried = gradients
     return {
         "a value other than a leaf is used twice": len(uses) > len(set(uses)),
-        "breadth first is wrong": not math.isclose(*gradients),
+        "ways that go wrong": sum(not math.isclose(truth, each) for each in tried),
     }
 
 
@@ -207,7 +218,7 @@ def trial(beats_breadth_first, x):
 )
 def beats_breadth_first(x):
     p = x * x
-    return p + p * x  # p is one step from the output, and also two
+    return p + p * x * x  # p is one step from the output, and also three
 
 
 @beats_breadth_first.mistake("Only leaves are reused here, and a leaf has nothing to pass on. Reuse a computed value.")
@@ -219,3 +230,9 @@ def _(x):
 def _(x):
     p = x * x
     return p * x + (p + x)
+
+
+@beats_breadth_first.mistake("Close: this fails for one order of the inputs only. Make the long route longer still.")
+def _(x):
+    p = x * x
+    return p + p * x

@@ -78,7 +78,7 @@ BROADCASTS = [
 
 @exercise(
     cases=lambda random: [(random.array(*stretched), shape) for shape, stretched in BROADCASTS],
-    hint="While `grad` has too many dims, sum over the first. Then sum over each dim where `shape` has a 1, keeping it.",
+    hint="While `grad` has too many dims, sum over the first. Then sum each dim where `shape` has a 1, keeping it.",
 )
 def unbroadcast(grad, shape):
     while grad.ndim > len(shape):  # dims that were added on the left
@@ -97,9 +97,7 @@ def stretched(shape):
     return tuple(axis - len(shape) for axis, length in enumerate(shape) if length == 1)
 
 
-@unbroadcast.mistake(
-    "The broadcast dim was not summed. A repeated value gets the sum of its copies' gradients."
-)
+@unbroadcast.mistake("The broadcast dim was not summed. A repeated value gets the sum of its copies' gradients.")
 def _(grad, shape):
     return grad
 

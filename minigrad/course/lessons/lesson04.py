@@ -37,7 +37,7 @@ def _(grad, length, i):
 def leaving_grad_alone(assign_backward, grad, i):
     before = grad.copy()
     result = assign_backward(grad, i)
-    return result and {"grad is unchanged": np.array_equal(grad, before), "old z": result[0], "v": result[1]}
+    return result if np.array_equal(grad, before) else "a call that changed grad"
 
 
 @exercise(
