@@ -52,33 +52,77 @@ def silu(xp: Backend, x: Array) -> Array:
     return x / (1 + xp.exp(-x))
 
 
-def _bell(ops: Any, x: Array) -> Array:
-    return ops.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+# GELU is x * P(a standard normal number < x). That probability is close to (1 + tanh(an odd polynomial)) / 2,
+# which NumPy computes ten times faster than erf. These are the polynomial's coefficients, for x, x³ and so on.
+_ROUGH = (math.sqrt(2 / math.pi), 0.044715 * math.sqrt(2 / math.pi))  # approximate="tanh"
+_FINE = (0.797884493, 0.0363339113, -3.29547246e-5, -5.52779531e-5, 3.97311483e-6, -1.33646971e-7, 1.80936562e-9)
 
 
-@primitive("pointwise", lambda ops, grad, x: grad * _bell(ops, x))
+def _in_squares(square: Array, coefficients: tuple[float, ...]) -> Array:
+    """A polynomial by Horner's rule. Working in place, as these kernels do, keeps large arrays in the cache."""
+    total = square * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= square
+    total += coefficients[0]
+    return total
+
+
+def _probability(xp: Backend, x: Array, coefficients: tuple[float, ...]) -> Array:
+    out = _in_squares(x * x, coefficients)
+    out *= x
+    out = xp.tanh(out)
+    out += 1
+    out *= 0.5
+    return out
+
+
+@primitive("pointwise", lambda grad, x, out: grad * -x * out)
+def _normal_pdf(xp: Backend, x: Array) -> Array:
+    out = x * x
+    out *= -0.5
+    out = xp.exp(out)
+    out *= 1 / math.sqrt(2 * math.pi)
+    return out
+
+
+@primitive("pointwise", lambda ops, grad, x: grad * ops.normal_pdf(x))
 def _normal_cdf(xp: Backend, x: Array) -> Array:
+    if x.dtype == "float32":  # the fit is within 7e-8, which is as near as float32 gets
+        return _probability(xp, x, _FINE)
     return 0.5 + 0.5 * xp.special("erf", x * math.sqrt(0.5))
 
 
-@primitive("pointwise", lambda ops, grad, x: grad * (ops.normal_cdf(x) + x * _bell(ops, x)))
+@primitive("pointwise", lambda ops, grad, x: grad * (ops.normal_cdf(x) + x * ops.normal_pdf(x)))
 def gelu(xp: Backend, x: Array) -> Array:
-    return x * xp.kernels.normal_cdf(x)
+    out = xp.kernels.normal_cdf(x)
+    out *= x
+    return out
 
 
-_A = math.sqrt(2 / math.pi)
-_B = 0.044715 * _A
-
-
-def _gelu_tanh_rule(ops: Any, grad: Array, x: Array) -> Array:
-    square = x * x
-    bent = ops.tanh(x * (_A + _B * square))
-    return grad * (0.5 * (1 + bent) * (1 + x * (1 - bent) * (_A + 3 * _B * square)))
-
-
-@primitive("pointwise", _gelu_tanh_rule)
+@primitive("pointwise", lambda ops, grad, x: grad * ops.gelu_tanh_slope(x))
 def gelu_tanh(xp: Backend, x: Array) -> Array:
-    return 0.5 * x * (1 + xp.tanh(x * (_A + _B * x * x)))
+    out = _probability(xp, x, _ROUGH)
+    out *= x
+    return out
+
+
+def _gelu_tanh_curvature(ops: Any, grad: Array, x: Array) -> Array:
+    a, b = _ROUGH
+    bent, rate = ops.tanh(x * (a + b * x * x)), a + 3 * b * x * x
+    return grad * ((1 - bent * bent) * (rate + x * (3 * b * x - bent * rate * rate)))
+
+
+@primitive("pointwise", _gelu_tanh_curvature)
+def _gelu_tanh_slope(xp: Backend, x: Array) -> Array:
+    """p + x * p * (1 - p) * 2 * (the polynomial's slope), where p is the probability."""
+    p = _probability(xp, x, _ROUGH)
+    out = 1 - p
+    out *= p
+    out *= x
+    out *= _in_squares(x * x, (2 * _ROUGH[0], 6 * _ROUGH[1]))
+    out += p
+    return out
 
 
 @primitive("pointwise", lambda ops, grad, mask, scale: ops.dropout(grad, mask, scale))

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.backend import Array, Backend
-from ..core.primitive import primitive
+from ..core.primitive import Primitive, primitive
 from .linalg import rows
-from .reduce import Ints, count
+from .reduce import Ints
 
 
 def _explain_linear(x: Array, weight: Array, bias: Array | None) -> None:
@@ -21,7 +21,7 @@ def _explain_linear(x: Array, weight: Array, bias: Array | None) -> None:
     "general",
     lambda ops, grad, weight: ops.matmul(grad, weight),
     lambda ops, grad, x: ops.matmul(ops.transpose(rows(ops, grad), 0, 1), rows(ops, x)),
-    lambda grad: grad,
+    lambda ops, grad: ops.sum(rows(ops, grad), (0,), False),
     explain=_explain_linear,
 )
 def linear(xp: Backend, x: Array, weight: Array, bias: Array | None) -> Array:
@@ -45,30 +45,34 @@ def embedding(xp: Backend, weight: Array, index: Array, padding: int | None) -> 
     return xp.take(weight, index, axis=0)
 
 
-def _centered(xp: Backend, x: Array, dims: Ints, eps: float) -> tuple[Array, Array]:
-    """x less its mean, and one over its standard deviation."""
-    size = count(x.shape, dims)
-    centered = x - xp.total(x, dims, True) / size
-    return centered, 1 / xp.sqrt(xp.total(centered * centered, dims, True) / size + eps)
+def _standardized(ops: Any, x: Array, dims: Ints, eps: float) -> tuple[Array, Array]:
+    """(x - mean) / sqrt(variance + eps), and the factor in that."""
+    centered = x - ops.mean(x, dims, True)
+    factor = ops.rsqrt(ops.mean(centered * centered, dims, True) + eps)
+    return centered * factor, factor
 
 
-def _inverse_std_rule(ops: Any, grad: Array, x: Array, out: Array, dims: Ints, eps: float) -> Array:
-    return ops.standardize(x, dims, eps) * (-grad * out * out / count(x.shape, dims))
+def _normalize(xp: Backend, x: Array, weight: Array | None, bias: Array | None, dims: Ints, eps: float) -> Array:
+    out, _ = _standardized(xp.kernels, x, dims, eps)
+    if weight is not None:
+        out *= weight
+    if bias is not None:
+        out += bias
+    return out
 
 
-@primitive("general", _inverse_std_rule)
-def _inverse_std(xp: Backend, x: Array, dims: Ints, eps: float) -> Array:
-    return _centered(xp, x, dims, eps)[1]
+def _normalize_rule(
+    ops: Any, grad: Array, x: Array, weight: Array | None, dims: Ints, eps: float
+) -> list[Array | None]:
+    standard, factor = _standardized(ops, x, dims, eps)  # again, which is cheaper than keeping it
+    by_weight = None if weight is None else ops.sum_to(grad * standard, weight.shape)
+    by_standard = grad if weight is None else grad * weight
+    # Stretching or shifting x changes nothing, so the gradient loses its parts in those two directions.
+    stretch, shift = ops.mean(by_standard * standard, dims, True), ops.mean(by_standard, dims, True)
+    return [(by_standard - shift - standard * stretch) * factor, by_weight, grad]
 
 
-def _standardize_rule(ops: Any, grad: Array, x: Array, out: Array, dims: Ints, eps: float) -> Array:
-    # Shifting or stretching x changes nothing, so the gradient loses its parts in those two directions.
-    return (grad - ops.mean(grad, dims, True) - out * ops.mean(grad * out, dims, True)) * ops.inverse_std(x, dims, eps)
-
-
-@primitive("general", _standardize_rule)
-def standardize(xp: Backend, x: Array, dims: Ints, eps: float) -> Array:
-    """(x - mean) / sqrt(variance + eps), over `dims`."""
-    centered, scale = _centered(xp, x, dims, eps)
-    centered *= scale
-    return centered
+# One primitive under three names. They differ only in the dims over which the statistics are taken.
+layer_norm, batch_norm, group_norm = (
+    Primitive(f"{over}_norm", "general", _normalize, joint=_normalize_rule) for over in ("layer", "batch", "group")
+)

@@ -33,31 +33,32 @@ def binary_cross_entropy_with_logits(xp: Backend, x: Array, y: Array) -> Array:
     return xp.keep(miss * x, miss != 0) + xp.log1p(xp.exp(-xp.abs(x)))  # an infinite logit that is right costs 0
 
 
-def _labels(xp: Backend, target: Array, weight: Array | None, ignore: int, classes: int) -> tuple[Any, Array]:
-    """The place of each row's label in the flattened rows, and how much the row counts."""
+def _labels(xp: Backend, target: Array, ignore: int, classes: int) -> tuple[Array, Array, Array]:
+    """Which rows count, their labels (0 in the others), and where those are in the flattened rows."""
     counted = target != ignore
     labels = target * counted
-    places = xp.arange(0, target.size * classes, classes) + labels
-    return places, counted if weight is None else xp.keep(weight[labels], counted)
+    return counted, labels, labels + xp.arange(0, target.size * classes, classes)
 
 
-@primitive(
-    "linear",
-    lambda ops, grad, shape, target, weight, ignore, reduction: ops.at_labels(
-        grad, target, weight, ignore, reduction, shape[1]
-    ),
-)
+def _nll_rule(ops: Any, grad: Array, shape: Any, target: Array, weight: Array, ignore: int, reduction: str) -> Array:
+    return ops.at_labels(grad, target, weight, ignore, reduction, shape[1])
+
+
+@primitive("linear", _nll_rule)
 def nll_loss(xp: Backend, x: Array, target: Array, weight: Array | None, ignore: int, reduction: str) -> Array:
     """Minus each row's element at its label, weighted and reduced."""
-    classes = x.shape[1]
-    message = f"Target {{}} is out of bounds: with {classes} classes, each label must be from 0 to {classes - 1}"
-    xp.check_range(target * (target != ignore), 0, classes, IndexError, message)
-    places, shares = _labels(xp, target, weight, ignore, classes)
-    losses = -xp.keep(x.reshape(-1)[places] * shares, shares != 0)
+    counted, labels, places = _labels(xp, target, ignore, x.shape[1])
+    message = f"Target {{}} is out of bounds: with {x.shape[1]} classes, each label must be from 0 to {x.shape[1] - 1}"
+    xp.check_range(labels, 0, x.shape[1], IndexError, message)
+    picked, shares = x.take(places), counted
+    if weight is not None:
+        shares = xp.keep(weight.take(labels), counted)
+        picked, counted = picked * shares, shares != 0
+    picked = xp.keep(picked, counted)
     if reduction == "none":
-        return losses
-    total = xp.total(losses, (0,), False)
-    return total / shares.sum(dtype=x.dtype) if reduction == "mean" else total
+        return -picked
+    total = -xp.total(picked, (0,), False)
+    return total / xp.total(shares.astype(x.dtype), (0,), False) if reduction == "mean" else total
 
 
 @primitive(
@@ -68,8 +69,9 @@ def _at_labels(
     xp: Backend, x: Array, target: Array, weight: Array | None, ignore: int, reduction: str, classes: int
 ) -> Array:
     """The transpose of nll_loss: zeros, with minus each row's share of x at its label."""
-    places, shares = _labels(xp, target, weight, ignore, classes)
-    scale = x / shares.sum(dtype=x.dtype) if reduction == "mean" else x
+    counted, labels, places = _labels(xp, target, ignore, classes)
+    shares = counted.astype(x.dtype) if weight is None else xp.keep(weight.take(labels), counted)
+    scale = -x / xp.total(shares, (0,), False) if reduction == "mean" else -x
     out = xp.zeros((target.size, classes), x.dtype)
-    out.reshape(-1)[places] = xp.keep(-scale * shares, shares != 0)
+    out.reshape(-1)[places] = xp.keep(scale * shares, counted)
     return out

@@ -34,7 +34,7 @@ def _weight_gradient(ops: Any, gates: Array, before: Array) -> Array:
 
 
 def _rnn_rule(ops: Any, grad: Array, weight: Array, relu: bool, out: Array) -> list[Array | None]:
-    slope = ops.positive(out) if relu else 1 - out * out
+    slope = ~(out <= 0) if relu else 1 - out * out
     hidden, drives = grad[-1], []
     for step in reversed(range(grad.shape[0] - 1)):
         drives.append(ops.keep(hidden, slope[step + 1]) if relu else hidden * slope[step + 1])

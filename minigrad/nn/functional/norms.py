@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..._tensor import Tensor
 from ...core.arguments import Dims, as_dim, as_ints, public
 from ...core.dispatch import apply
-from ...core.modes import no_grad
+from ...core.modes import switched
 from ...ops import fused
 from ...ops.linalg import same_dtype
 from ...ops.reduce import count, floating, vector_norm
@@ -31,7 +32,7 @@ def _scaled(input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor
     return scaled if bias is None else scaled + bias
 
 
-def _by_channel(input: Tensor, vector: Tensor | None) -> Tensor | None:
+def _by_channel(input: Tensor, vector: Tensor | None) -> Any:
     """Line a vector up with dim 1 of the input."""
     return vector if vector is None or input.ndim == 2 else vector.view(len(vector), *[1] * (input.ndim - 2))
 
@@ -52,7 +53,7 @@ def layer_norm(
             f"{input._data.shape}"
         )
     _check_fit("layer_norm", input, shape, weight=weight, bias=bias)
-    return _scaled(apply(fused.standardize, input, tuple(range(ndim - len(shape), ndim)), float(eps)), weight, bias)
+    return apply(fused.layer_norm, input, weight, bias, tuple(range(ndim - len(shape), ndim)), float(eps))
 
 
 @public
@@ -65,7 +66,7 @@ def group_norm(
         raise RuntimeError(f"group_norm: dim 1 of the shape {shape} must be divisible by num_groups ({num_groups})")
     _check_fit("group_norm", input, shape[1:2], weight=weight, bias=bias)
     groups = input.flatten(1).unflatten(1, (num_groups, -1))
-    standard = apply(fused.standardize, groups, (2,), float(eps)).view(shape)
+    standard = apply(fused.group_norm, groups, None, None, (2,), float(eps)).view(shape)
     return _scaled(standard, _by_channel(input, weight), _by_channel(input, bias))
 
 
@@ -86,6 +87,8 @@ def batch_norm(
     Otherwise the running ones are used.
     """
     shape = input._data.shape
+    if shape == (0,):
+        return input.clone()
     if len(shape) < 2:
         raise ValueError(f"batch_norm needs an input of shape (batch, channels, ...), not {shape}")
     if (running_mean is None) != (running_var is None):
@@ -95,24 +98,22 @@ def batch_norm(
     _check_fit(
         "batch_norm", input, shape[1:2], running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
-    dims = (0, *range(2, len(shape)))
+    dims, weight, bias = (0, *range(2, len(shape))), _by_channel(input, weight), _by_channel(input, bias)
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("batch_norm: running_mean and running_var must be given in evaluation mode")
-        standard = (input - _by_channel(input, running_mean)) / _by_channel(input, (running_var + eps).sqrt())
-    elif count(shape, dims) == 1:
+        factor = _scaled(_by_channel(input, (running_var + eps).rsqrt()), weight, None)
+        return _scaled(input - _by_channel(input, running_mean), factor, bias)
+    if count(shape, dims) == 1:
         raise ValueError(
             f"Expected more than 1 value per channel when training, but the input has shape {shape}. Call "
             "model.eval() to predict one sample, or pass drop_last=True to the DataLoader."
         )
-    else:
-        standard = apply(fused.standardize, input, dims, float(eps))
-    output = _scaled(standard, _by_channel(input, weight), _by_channel(input, bias))
-    if training and running_mean is not None and running_var is not None and input.numel():
-        with no_grad():
-            batch = input.detach()
-            running_mean.lerp_(batch.mean(dims), momentum)
-            running_var.lerp_(batch.var(dims), momentum)
+    output = apply(fused.batch_norm, input, weight, bias, dims, float(eps))
+    if running_mean is not None and running_var is not None and input.numel():
+        with switched(grad=False, levels=()):  # the running statistics are no part of any derivative
+            running_mean.lerp_(input.mean(dims), momentum)
+            running_var.lerp_(input.var(dims), momentum)
     return output
 
 

@@ -11,6 +11,7 @@ from ...core.dtypes import float32
 from ...core.writes import check_number
 from ...ops import pool
 from ...ops.create import arange
+from ...ops.index import take
 
 PADDING_MODES = ("reflect", "replicate", "circular")
 
@@ -50,7 +51,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             places = start + (places - start) % max(kept, 1)
         elif mode == "reflect":
             places = length - 1 - (length - 1 - places.abs()).abs()
-        input = input.index_select(dim, places.clamp(0, length - 1))
+        input = apply(take, input, places.clamp(0, length - 1), (dim,))
     return input
 
 
@@ -83,10 +84,10 @@ def interpolate(
         step = 1 / each if size is None else length / count  # type: ignore[operator]
         places = arange(count, device=input.device).to(input.dtype if mode == smooth else float32)
         if mode == "nearest":
-            input = input.index_select(dim, (places * step).long().clamp(max=length - 1))
+            input = apply(take, input, (places * step).long().clamp(max=length - 1), (dim,))
             continue
         places = places * ((length - 1) / max(count - 1, 1)) if align_corners else (places + 0.5) * step - 0.5
         places = places.clamp(0, length - 1)
-        left, right = (input.index_select(dim, at.long()) for at in (places, places.ceil()))
+        left, right = (apply(take, input, at.long(), (dim,)) for at in (places, places.ceil()))
         input = left.lerp(right, (places - places.floor()).view(count, *[1] * (input.ndim - dim - 1)))
     return input
