@@ -131,7 +131,10 @@ class Sweep:
 
         for leaf, grad in pending.items():
             self.found[leaf] = grad = grad if leaf.notes is None else self._arrive(leaf, grad)
-            self._remember(leaf, grad, began)
+            if remembers:
+                leaf.grad, leaf.sweep = grad if grad.size <= SMALL else None, began
+            else:
+                self._remember(leaf, grad, began)
 
     def _leading_to_targets(self) -> set[Node] | None:
         if self.targets is None:
@@ -222,6 +225,8 @@ class Sweep:
         if self.on_tensors:
             return tensor
         data = tensor._data
+        if isinstance(data, np.generic):
+            return data
         if data.size <= SMALL:
             return data.copy()  # pictures will show it
         self.lent[id(data)] = data
@@ -234,6 +239,8 @@ class Sweep:
     def result(self, node: Node) -> Tensor:
         """A found gradient as a tensor. A large array that nothing else holds is handed over uncopied."""
         grad, backend = self.found[node], node.backend
+        if isinstance(grad, np.generic):  # which cannot be changed
+            return wrap(grad, memory_on(backend))
         if self.on_tensors or grad.size <= SMALL or id(grad) in self.lent:
             return self.give(grad, backend)
         if not (backend.owns_memory(grad) and grad.flags.c_contiguous):

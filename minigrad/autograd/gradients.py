@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..core.backend import CPU
 from ..core.dispatch import is_tensor, node_of, wrap
 from ..core.memory import memory_on
 from ..core.modes import switched
@@ -130,7 +131,8 @@ def _seeds(outputs: Tensors, gradients: Seeds) -> list[tuple[Node, Tensor]]:
                     "Reduce it first, as in y.sum().backward(), or pass a gradient of that shape."
                 )
             xp = node.backend
-            seed = wrap(xp.ones(node.shape, node.dtype)[()], memory_on(xp))
+            one = node.dtype.type(1) if xp is CPU and not node.shape else xp.ones(node.shape, node.dtype)[()]
+            seed = wrap(one, memory_on(xp))
         elif not is_tensor(seed):
             raise TypeError(f"a gradient must be a Tensor or None, not {type(seed).__name__}")
         elif seed._data.shape != node.shape:

@@ -83,9 +83,10 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
 
     values = list(args)
     edges: list[Node | None] = [None] * len(args)
-    memories: list[Memory | None] = [None] * len(args)
-    backend, tracked = CPU, False
-    for slot, arg in enumerate(args):
+    memories: list[Memory | None] = edges.copy()  # type: ignore[assignment]
+    backend, tracked, slot = CPU, False, -1
+    for arg in args:
+        slot += 1  # noqa: SIM113 (quicker than enumerate)
         if isinstance(arg, _Tensor):
             memory = memories[slot] = arg._memory
             if memory.unusual:
@@ -93,7 +94,7 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
                 if backend.real is CPU:
                     backend = memory.backend
             values[slot] = arg._data
-            if arg._node is not None and (op.joint or (slot < len(op.rules) and op.rules[slot])):
+            if arg._node is not None and (slot in op.differentiable or op.joint):
                 edges[slot], tracked = arg._node, True
     if backend is not CPU:
         _to_one_device(op, values, memories, backend)
@@ -110,7 +111,7 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
             raise
         if not op.any_layout and not out.flags.c_contiguous:
             out = out.copy()
-        memory = args[0]._memory if op.view else memory_on(backend)
+        memory = args[0]._memory if op.view else Memory() if backend is CPU else memory_on(backend)
 
     result = wrap(out, memory)
     if tracked and mode.grad and out.dtype.kind == "f":

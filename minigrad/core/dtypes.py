@@ -100,14 +100,16 @@ def common_dtype(values: Iterable[Any]) -> np.dtype:
     The highest category wins. Within it, arrays with dims outrank 0-dim arrays, which outrank
     numbers. So float32 times a 0-dim float64 is float32, and int64 times 0.5 is float32.
     """
-    claims = []
+    best = (-1, 0, 0), bool_.numpy
     for value in values:
-        if isinstance(value, (bool, int)) or type(value) is float:
+        if type(value) is float or isinstance(value, int):
             found, rank = number_dtype(value), 0
         else:
             found, rank = value.dtype, 2 if value.ndim else 1
-        claims.append((_CATEGORY[found.kind], rank, _WIDTH[found], found))
-    return max(claims)[-1]
+        claim = _CATEGORY[found.kind], rank, _WIDTH[found]
+        if claim > best[0]:
+            best = claim, found
+    return best[1]
 
 
 class finfo:

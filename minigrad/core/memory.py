@@ -98,9 +98,9 @@ def share(tensor: Tensor) -> Array:
     return data
 
 
-def user_line() -> Line | None:
-    """The innermost place on the call stack that is outside minigrad."""
-    frame: FrameType | None = sys._getframe(2)
+def user_line(depth: int = 2) -> Line | None:
+    """The innermost place on the call stack that is outside minigrad, looking from `depth` calls up."""
+    frame: FrameType | None = sys._getframe(depth)
     while frame is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return None if frame is None else (frame.f_code, frame.f_lasti)

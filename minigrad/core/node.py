@@ -6,6 +6,7 @@ last tensor that leads to it is dropped.
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Iterable
@@ -38,6 +39,9 @@ class Outline:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+
+_outline = functools.lru_cache(1024)(Outline)
 
 
 class Node:
@@ -149,21 +153,22 @@ def trim(node: Node, keep_all: bool = False) -> None:
 
     A node whose values are all small and private does not need this.
     """
-    saved = list(node.shown)
-    shown = saved.copy()
-    reads = node.op.reads(node.edges)
-    out = len(saved) - 1
-    for slot, memory in enumerate(node.memories):
-        if memory is None:
-            continue
-        value = saved[slot]
-        if value.size > SMALL:
-            shown[slot] = value.copy() if keep_all else Outline(value.shape, value.dtype)
-        elif memory.shared:
-            shown[slot] = value.copy()
-        if (OUT if slot == out else slot) not in reads:
-            saved[slot] = shown[slot]
-    node.saved, node.shown = tuple(saved), tuple(shown)
+    values = node.shown
+    kept = list(values)
+    slot = -1
+    for memory in node.memories:
+        slot += 1  # noqa: SIM113 (quicker than enumerate)
+        if memory is not None:
+            value = values[slot]
+            if value.size > SMALL:
+                kept[slot] = value.copy() if keep_all else _outline(value.shape, value.dtype)
+            elif memory.shared:
+                kept[slot] = value.copy()
+    node.saved = node.shown = tuple(kept)
+    if reads := node.op.reads(node.edges):
+        for slot in reads:
+            kept[slot] = values[slot]
+        node.saved = tuple(kept)
 
 
 def walk(roots: Iterable[Node | None], since: int = 0) -> list[Node]:

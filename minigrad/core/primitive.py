@@ -46,7 +46,7 @@ class Rule:
         wanted = [places[name] for name in _parameters(function)]
         self.function = function
         self.pick = itemgetter(*wanted) if len(wanted) > 1 else itemgetter(slice(-2, -1))
-        self.reads = frozenset(OUT if slot == -4 else slot for slot in wanted if slot >= 0 or slot == -4)
+        self.reads = tuple(OUT if slot == -4 else slot for slot in wanted if slot >= 0 or slot == -4)
 
     def __call__(self, values: tuple[Any, ...], ops: Any, grad: Any, shape: Any) -> Any:
         return self.function(*self.pick((*values, ops, grad, shape)))
@@ -83,6 +83,8 @@ class Primitive:
         named = () if isinstance(kernel, str) else _parameters(kernel)
         self.parameters = tuple(name for name in named if name != "xp") or ("x", "y")
         self.rules = tuple(rule and Rule(rule, self.parameters) for rule in rules)
+        self._readers = [(slot, rule.reads) for slot, rule in enumerate(self.rules) if rule and rule.reads]
+        self.differentiable = frozenset(slot for slot, rule in enumerate(rules) if rule)
         self.joint = joint and Rule(joint, self.parameters)
         self.promotes = tuple(self.parameters.index(name) for name in promotes.split())
         self.floating, self.view, self.add_into, self.explain = floating, view, add_into, explain
@@ -95,12 +97,12 @@ class Primitive:
             return getattr(backend, self.kernel)
         return MethodType(self.kernel, backend) if "xp" in _parameters(self.kernel) else self.kernel
 
-    def reads(self, edges: Sequence[Any]) -> frozenset[int]:
+    def reads(self, edges: Sequence[Any]) -> tuple[int, ...]:
         """Which of a node's values are read by the rules of the inputs that need a gradient."""
-        found = self.joint.reads if self.joint else frozenset()
-        for rule, edge in zip(self.rules, edges):
-            if rule is not None and edge is not None:
-                found |= rule.reads
+        found = self.joint.reads if self.joint else ()
+        for slot, reads in self._readers:
+            if edges[slot] is not None:
+                found += reads
         return found
 
     def __repr__(self) -> str:

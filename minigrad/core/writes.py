@@ -199,7 +199,7 @@ def check_number(name: str, number: float, dtype: np.dtype) -> None:
 
 def finish_write(target: Tensor) -> None:
     """Count a write that has been made to `share(target)`."""
-    target._memory.note_write(user_line())
+    target._memory.note_write(user_line(4))  # every write is made at least that deep in minigrad
     for observer in thread.mode.observers:
         observer.wrote(target)
 
@@ -207,9 +207,11 @@ def finish_write(target: Tensor) -> None:
 def _store(target: Tensor, source: Any) -> None:
     value = source
     if is_tensor(source):
-        value = source._data.copy() if _may_overlap(target, source) else source._data
-        if source._memory.backend is not target._memory.backend:
-            raise device_error("an in-place op", source._memory.backend)
+        value, memory = source._data, source._memory
+        if memory.shared and _may_overlap(target, source):
+            value = value.copy()
+        if memory.backend is not target._memory.backend:
+            raise device_error("an in-place op", memory.backend)
     if isinstance(value, np.generic) and value.__class__ is target._data.__class__:
         target._data = value  # nothing else can see a NumPy scalar: see Note [Private memory]
     else:
