@@ -87,7 +87,7 @@ def tensor_repr(tensor: Tensor) -> str:
     values = backend.to_host(data)
     text = "tensor(" + (_nested(values, shape, _Format(values), 7) if tensor.numel() else "[]")
 
-    notes = [] if backend is CPU else [f"device='{tensor.device}'"]
+    notes = [] if backend.real is CPU else [f"device='{tensor.device}'"]
     if not tensor.numel() and len(shape) != 1:
         notes.append(f"size={shape}")
     if tensor.dtype not in (

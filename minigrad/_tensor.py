@@ -16,7 +16,8 @@ from .core import storage as _storage
 from .core.arguments import as_dim, as_input
 from .core.backend import CPU, Array
 from .core.dispatch import is_tensor, node_of, register_tensor_class
-from .core.memory import Memory, share
+from .core.memory import Memory, export, share
+from .core.modes import UnsetGrad
 from .core.node import Leaf, Node
 from .core.size import Size
 from .core.views import View, alias
@@ -54,7 +55,7 @@ class Tensor(Lacking):
     _memory: Memory
     _node: Node | None  # None unless it requires grad
     # What most tensors never have:
-    _grad: Tensor | None = None
+    _grad: Tensor | None = UnsetGrad()  # type: ignore[assignment]
     _leaf: Leaf | None = None  # kept while requires_grad is off, so that hooks survive
     _view: View | None = None
     _root: Array = None  # the array whose memory this shares
@@ -97,7 +98,7 @@ class Tensor(Lacking):
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether the elements are on a GPU."""
-        return self._memory.backend is not CPU
+        return self._memory.backend.real is not CPU
 
     @property
     def is_cpu(self) -> builtins.bool:
@@ -314,7 +315,7 @@ class Tensor(Lacking):
     def __dlpack__(self, **options: Any) -> Any:
         if self.requires_grad:
             raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
-        return share(self).__dlpack__(**options)
+        return export(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return share(self).__dlpack_device__()
@@ -394,7 +395,7 @@ class Tensor(Lacking):
 
     def cpu(self) -> Tensor:
         """This tensor on the CPU."""
-        return convert.move(self, CPU)
+        return convert.move(self, devices.backend_of("cpu"))
 
     def cuda(self, device: devices.Device = None, non_blocking: builtins.bool = False) -> Tensor:
         """This tensor on the GPU. `non_blocking` is a hint about speed, which changes no result."""

@@ -56,7 +56,7 @@ class Backend:
         return array.flags.owndata
 
     def check_writable(self, array: Array) -> None:
-        if not array.flags.writeable:
+        if not (array.flags.writeable or isinstance(array, np.generic)):
             raise RuntimeError("this tensor shares a read-only NumPy array. Write to a clone() of it.")
 
     def as_strided(self, array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:

@@ -98,6 +98,12 @@ def share(tensor: Tensor) -> Array:
     return data
 
 
+def export(tensor: Tensor) -> Array:
+    """Share a tensor's data with another library, whose writes nobody will count."""
+    (tensor._memory.behind or tensor._memory).exported = True
+    return share(tensor)
+
+
 def user_line(depth: int = 2) -> Line | None:
     """The innermost place on the call stack that is outside minigrad, looking from `depth` calls up."""
     frame: FrameType | None = sys._getframe(depth)

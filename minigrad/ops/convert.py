@@ -11,7 +11,7 @@ from ..core.arguments import as_input, public
 from ..core.backend import CPU, Array, Backend
 from ..core.devices import Device, backend_of
 from ..core.dispatch import apply, is_tensor, node_of, wrap
-from ..core.memory import memory_on, share
+from ..core.memory import export, memory_on
 from ..core.modes import thread
 from ..core.primitive import primitive
 from ..core.views import alias
@@ -137,6 +137,6 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
     backend = input._memory.backend
     if not force and node_of(input) is not None and thread.mode.grad:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
-    if not force and backend is not CPU:
+    if not force and backend.real is not CPU:
         raise TypeError(f"can't convert a {backend.device_name} tensor to numpy. Use tensor.cpu().numpy() instead.")
-    return cut("numpy", input, backend.to_host(share(input)).view())
+    return cut("numpy", input, backend.to_host(export(input) if backend is CPU else input._data).view())

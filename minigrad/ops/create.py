@@ -94,7 +94,7 @@ def borrow(array: Array, backend: Backend) -> Tensor:
     if any(stride < 0 or stride % array.itemsize for stride in array.strides):
         raise ValueError(f"a tensor cannot have the strides {array.strides} of this array. Pass array.copy().")
     memory = Memory() if backend is CPU else memory_on(backend)
-    memory.shared = tick()
+    memory.shared, memory.exported = tick(), True
     return wrap(array.view(dtype), memory)
 
 
