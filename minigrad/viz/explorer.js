@@ -2,7 +2,8 @@
 // Only the picture, which Python has escaped, is parsed as markup: all other text goes in as text.
 
 const PLAY_MS = 1100; // for one step; long computations play faster
-const READABLE = 0.7; // the least scale at which the picture opens
+const READABLE = 0.62; // the least scale at which the picture opens
+const MARGIN = 12; // pixels around it
 
 /** An element: h("div.row.wide", {title: "..."}, ...children). Children that are null or false are left out. */
 function h(selector, ...children) {
@@ -92,13 +93,13 @@ class Viewport {
   constructor() {
     this.sheet = h(".sheet");
     const button = (text, title, onclick) => h("button", { title, ariaLabel: title, onclick }, text);
-    const buttons = h(
+    this.buttons = h(
       ".zoom",
       button("+", "Zoom in", () => this.zoom(1.25)),
       button("−", "Zoom out", () => this.zoom(0.8)),
       button("Fit", "Fit the whole graph", () => this.fit()),
     );
-    this.element = h(".viewport", this.sheet, buttons);
+    this.element = h(".viewport", this.sheet);
     this.element.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     this.element.onpointerdown = (event) => (this.grip = { x: event.clientX, y: event.clientY, from: this.camera });
     this.element.onpointermove = (event) => this.onDrag(event);
@@ -125,8 +126,8 @@ class Viewport {
   fit(least = 0) {
     const { clientWidth, clientHeight } = this.element;
     const { width, height } = this.size;
-    const scale = Math.max(least, Math.min(1, (clientWidth - 16) / width, (clientHeight - 16) / height));
-    this.move({ x: (clientWidth - width * scale) / 2, y: Math.max(8, (clientHeight - height * scale) / 2), scale });
+    const scale = Math.max(least, Math.min(1, (clientWidth - MARGIN) / width, (clientHeight - MARGIN) / height));
+    this.move({ x: (clientWidth - width * scale) / 2, y: (clientHeight - height * scale) / 2, scale });
   }
 
   zoom(factor, atX = this.element.clientWidth / 2, atY = this.element.clientHeight / 2) {
@@ -188,10 +189,10 @@ class Explorer {
     this.status = h(".status");
     this.viewport = new Viewport();
     this.refold = h("button", { onclick: () => this.toggleFold("folds ") }, "Reset folds");
-    this.viewport.element.querySelector(".zoom").append(this.refold);
+    this.viewport.buttons.append(this.refold);
     this.panel = h(".panel", { ariaLive: "polite" });
     this.notes = h(".notes");
-    const toolbar = h(".toolbar", Object.values(this.buttons), this.scrubber, this.status);
+    const toolbar = h(".toolbar", Object.values(this.buttons), this.scrubber, this.status, this.viewport.buttons);
     this.frame = h(".frame", toolbar, h(".body", this.viewport.element, this.panel), this.notes);
 
     // A shadow root keeps the notebook's styles and ids, and those of other explorers, apart from this one's.
@@ -201,7 +202,7 @@ class Explorer {
     this.frame.onclick = () => this.host.shadowRoot.activeElement || this.host.focus({ preventScroll: true });
     this.frame.addEventListener("transitionend", (event) => event.target === this.frame && this.matchTheme());
     this.resizes = new ResizeObserver(() => this.onResize());
-    this.resizes.observe(this.viewport.element);
+    this.resizes.observe(this.host);
     parent.append(this.host);
   }
 
@@ -212,12 +213,21 @@ class Explorer {
   }
 
   onResize() {
-    const { clientWidth } = this.viewport.element;
-    if (!clientWidth || clientWidth === this.width) return;
-    this.width = clientWidth;
+    if (!this.host.clientWidth || this.host.clientWidth === this.width) return;
+    this.width = this.host.clientWidth;
     this.matchTheme();
+    this.arrange(this.inFocus);
+  }
+
+  /** Put the panel beside a tall picture or under a wide one, and frame the picture. */
+  arrange(focus) {
+    const { width, height } = this.viewport.size;
+    const under = this.width < 640 || Math.min(this.width / width, 380 / height) > Math.min(1, (0.6 * this.width) / width, 620 / height);
+    const needed = height * Math.min(1, (this.width * (under ? 1 : 0.6)) / width);
+    this.frame.classList.toggle("under", under);
+    this.frame.style.setProperty("--picture-height", `${needed + 2 * MARGIN}px`);
     this.viewport.fit(READABLE);
-    this.viewport.reveal(this.inFocus);
+    this.viewport.reveal([this.boxOf(this.steps[1].vertex), ...focus]);
   }
 
   onKey(event) {
@@ -274,7 +284,6 @@ class Explorer {
   showPicture(picture) {
     this.picture = picture;
     this.viewport.show(picture.svg);
-    this.frame.style.setProperty("--picture-height", `${this.viewport.size.height + 24}px`);
     this.drawn = new Map([...this.viewport.svg.querySelectorAll("[id]")].map((element) => [element.id, element]));
     for (const title of this.viewport.svg.querySelectorAll("title")) title.remove();
     for (const link of this.viewport.svg.querySelectorAll("a")) link.replaceWith(...link.childNodes);
@@ -299,8 +308,7 @@ class Explorer {
     if (answer.error) return this.say(answer.error);
     const focus = this.picture.boxes[key]?.first ?? this.steps[this.step].vertex;
     this.load({ ...this.scene, ...answer });
-    this.viewport.fit(READABLE);
-    this.viewport.reveal([this.boxOf(focus), this.drawn.get(key)]);
+    this.arrange([this.boxOf(focus), this.drawn.get(key)]);
   }
 
   goTo(step) {
@@ -420,10 +428,13 @@ class Explorer {
 
   startCard() {
     return [
-      h("h3.words", "Watch the gradient being computed"),
-      h("p", "Press ", h("b", "Next"), " or ", h("kbd", "→"), " to run one op at a time, forward and then backward."),
-      h("p.note", "Click a box to inspect it. Drag to pan, and pinch or Ctrl-scroll to zoom."),
-      Object.keys(this.picture.folds).length > 0 && h("p.note", "Click a module or a loop to open or close it."),
+      h("header", h("h3.words", "Watch the gradient being computed")),
+      h(
+        ".advice",
+        h("p", "Press ", h("b", "Next"), " or ", h("kbd", "→"), " to run one op at a time, forward and then backward."),
+        h("p.note", "Click a box to inspect it. Drag to pan, and pinch or Ctrl-scroll to zoom."),
+        Object.keys(this.picture.folds).length > 0 && h("p.note", "Click a module or a loop to open or close it."),
+      ),
       stage("Inputs", this.some(["leaf", "constant"], (id) => this.valueFigure(id))),
     ];
   }
@@ -432,8 +443,7 @@ class Explorer {
     const { inputs, saved, value } = this.vertices[id];
     const distinct = [...new Map(inputs.map((input) => [input.id, input.value]))];
     return [
-      this.equation(id),
-      this.sourceLine(id),
+      h("header", this.equation(id), this.sourceLine(id)),
       distinct.length > 0 && stage("Reads", h(".row", distinct.slice(0, 8).map((input) => this.valueFigure(...input)))),
       value !== null && stage("Gives", h(".result", this.valueFigure(id))),
       saved?.length > 0 && stage("Saves for backward", h(".names", saved.map((each) => this.name(each)))),
@@ -446,8 +456,7 @@ class Explorer {
     if (ones) why = "With several results, ones give the gradients of their sum.";
     if (this.scene.objective) why = [this.name(id), " changes with itself at a rate of 1."];
     return [
-      h("h3.words", "Backward starts at ", this.name(id)),
-      h("p", why),
+      h("header", h("h3.words", "Backward starts at ", this.name(id)), h("p", why)),
       figure("total", this.gradientOf(id), this.grid(total, "gradient")),
     ];
   }
@@ -469,8 +478,7 @@ class Explorer {
     const hasCells = product(this.vertices[to].shape) > 1 || product(this.vertices[from].shape) > 1;
     const dims = broadcast && `${broadcast.dims.length > 1 ? "dims" : "dim"} ${broadcast.dims.join(", ")}`;
     return [
-      this.equation(from),
-      h("p.note", "sends gradient back to ", this.name(to)),
+      h("header", this.equation(from), h("p.note", "sends gradient back to ", this.name(to))),
       stage("Incoming gradient", incoming),
       stage(
         "Rule",
@@ -495,7 +503,7 @@ class Explorer {
     const shown = (role, caption, place) => figure(role, caption, this.grid(place, "gradient"));
     return stage(
       "Running sum",
-      h("p", this.name(id), ` was used ${parts} times, and the parts add up. `, !done && `${parts - nth} still to come.`),
+      h("p", this.name(id), ` was used ${parts === 2 ? "twice" : `${parts} times`}, so its parts add up. `, !done && `${parts - nth} still to come.`),
       h(
         ".row",
         before !== null && [shown("before", "so far", before), sign("+"), shown("added", `part ${nth}`, part), sign("=")],
@@ -505,12 +513,11 @@ class Explorer {
   }
 
   endCard() {
+    if (!this.steps.some(({ kind }) => kind === "seed")) return h("h3.words", "Forward is done");
     const show = (id) => figure("total", this.gradientOf(id), this.grid(this.vertices[id].grad, "gradient", (cell) => this.select(id, cell)));
     return [
-      h("h3.words", "Backward is done"),
-      h("p", "These are the gradients of the leaves: what ", h("code", "backward()"), " adds to each ", h("code", ".grad"), "."),
-      this.some(["leaf"], show),
-      h("p.note", "Click a cell to see where it came from."),
+      h("header", h("h3.words", "Backward is done"), h("p", "This is what backward() adds to each leaf's .grad.")),
+      stage("Gradients", this.some(["leaf"], show), h("p.note", "Click a cell to see where it came from.")),
     ];
   }
 
@@ -530,11 +537,13 @@ class Explorer {
     const flows = this.arrivals.get(id).map((place) => this.steps[place]).filter((step) => step.edge);
     return [
       h("button.close", { title: "Back to the step (Esc)", onclick: () => this.select(null) }, "×"),
-      this.equation(id),
-      this.sourceLine(id),
+      h("header", this.equation(id), this.sourceLine(id)),
       h("dl", Object.entries(facts).map(([term, fact]) => fact && [h("dt", term), h(`dd.${term}`, fact)])),
-      h(".row", figure("own", "value", this.grid(vertex.value, "value")), vertex.requiresGrad && gradient),
-      flows.length > 0 && cell === null && h("p.note", "Click a cell of the gradient to see where it came from."),
+      h(
+        ".arrays",
+        h(".row", figure("own", "value", this.grid(vertex.value, "value")), vertex.requiresGrad && gradient),
+        flows.length > 0 && cell === null && h("p.note", "Click a cell of the gradient to see where it came from."),
+      ),
       flows.slice(0, 8).map((step) => this.origin(step, cell)),
       flows.length > 8 && h("p.note", `and ${flows.length - 8} more parts`),
     ];
