@@ -219,7 +219,7 @@ newaxis = None
 # These load on first use, which keeps `import minigrad` quick.
 _LAZY = {name: name for name in ("backends", "course", "cuda", "func", "nn", "optim", "testing", "utils", "viz")}
 _LAZY |= dict.fromkeys(("draw", "record", "explore", "diagnose", "draw_storage", "worksheet"), "viz")
-_LAZY |= {"save": "serialization", "load": "serialization", "compile": "compiler"}
+_LAZY |= {"save": "serialization", "load": "serialization", "compile": "compiler", "is_anomaly_enabled": "viz.anomaly"}
 __getattr__, __dir__ = _lazy_names(globals(), _LAZY)
 
 # `from minigrad import *` leaves Python's own sum, max, int and float alone.

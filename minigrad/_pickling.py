@@ -48,7 +48,7 @@ def _rebuild_tensor(version: int, fields: dict[str, Any]) -> Tensor:
     dtype = np.dtype(fields["dtype"])
     values = np.frombuffer(fields["bytes"], dtype.newbyteorder("<")).reshape(fields["shape"]).astype(dtype)
     package = importlib.import_module("minigrad")
-    tensor = upload(values, fields["device"] if fields["device"] != "cpu" and package.cuda.is_available() else None)
+    tensor = upload(values, fields["device"] if fields["device"] != "cpu" and package.cuda.is_available() else "cpu")
     if fields["parameter"]:
         return package.nn.Parameter(tensor, fields["requires_grad"])
     return tensor.requires_grad_(fields["requires_grad"])

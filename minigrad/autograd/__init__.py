@@ -7,4 +7,4 @@ from .function import Function, Variable
 from .gradients import backward, grad
 from .numerical import GradcheckError, gradcheck, gradgradcheck
 
-__getattr__, __dir__ = _lazy_names(globals(), {"detect_anomaly": "viz.anomaly"})
+__getattr__, __dir__ = _lazy_names(globals(), dict.fromkeys(("detect_anomaly", "set_detect_anomaly"), "viz.anomaly"))

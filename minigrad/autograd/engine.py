@@ -113,8 +113,7 @@ class Sweep:
                     op.add_into(backend, self._buffer(edge), grad, *values[1:OUT])
                     continue
                 else:
-                    rule = op.rules[slot]
-                    part = rule.function(*rule.pick(values + (ops, grad, shape)))
+                    part = op.rules[slot].run(values, ops, grad, shape)
                 if part.shape != shape or part.dtype is not edge.dtype or edge.backend is not backend:
                     part = self.conform(part, edge, backend)
                 if earlier is not None:
@@ -184,7 +183,7 @@ class Sweep:
             if not self.retain_graph:
                 del node.notes["recompute"]
         values = list(saved or node.shown)
-        for slot in op.reads(edges):
+        for slot in set(op.reads(edges)):
             memory = memories[slot]
             if saved is None and (memory is not None or slot in op.promotes):
                 raise freed_error(op.name)

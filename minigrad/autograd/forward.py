@@ -75,7 +75,8 @@ def _tangent_of(
         return getattr(tensor_ops, op.name)(*(changes.get(slot, arg) for slot, arg in enumerate(args)))
 
     def pull(slot: int, grad: Tensor) -> Tensor:
-        return op.rules[slot]((*args, result), tensor_ops, grad, args[slot].shape)  # type: ignore[misc]
+        rule: Any = op.rules[slot]
+        return rule((*args, result), tensor_ops, grad, args[slot].shape)
 
     if op.kind == "linear":
         still = [slot for slot in inputs if slot not in moving]
@@ -88,7 +89,9 @@ def _tangent_of(
     else:
         probe = result.new_zeros(result.shape, requires_grad=True)
         with switched(grad=True):
-            pulled = [tensor_ops.sum_to(pull(slot, probe), tangent.shape) for slot, tangent in moving.items()]
+            parts = op.joint and op.joint((*args, result), tensor_ops, probe, None)
+            parts = parts or {slot: pull(slot, probe) for slot in moving}
+            pulled = [tensor_ops.sum_to(parts[slot], tangent.shape) for slot, tangent in moving.items()]
         target: Any = probe._node
         sweep = Sweep({target}, retain_graph=True, create_graph=thread.mode.grad)
         seeds = [(each._node, tangent) for each, tangent in zip(pulled, moving.values()) if each._node]

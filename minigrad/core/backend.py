@@ -23,6 +23,23 @@ def _ones(length: int, dtype: np.dtype) -> np.ndarray:
     return np.ones(length, dtype)
 
 
+@functools.lru_cache(256)
+def _sum_as_product(shape: tuple[int, ...], dims: tuple[int, ...], keepdim: bool, dtype: np.dtype) -> Any:
+    """NumPy's sum is slow along short rows and down columns. A product with ones is not.
+
+    Gives the ones, which way to multiply, and the shapes to take before and after if those differ.
+    """
+    length, count = math.prod([shape[dim] for dim in dims]), len(dims)
+    if dtype.kind != "f" or not 0 < count < len(shape) or 0 in shape or length > 4096:
+        return None
+    along_rows, others = dims[0] == len(shape) - count, math.prod(shape) // length
+    if not along_rows and dims[-1] != count - 1:
+        return None
+    matrix = (others, length) if along_rows else (length, others)
+    result = tuple(1 if dim in dims else size for dim, size in enumerate(shape) if keepdim or dim not in dims)
+    return _ones(length, dtype), along_rows, matrix != shape and matrix, len(result) > 1 and result
+
+
 class Backend:
     """NumPy's functions, and beside them the few jobs that each array library does its own way."""
 
@@ -70,16 +87,18 @@ class Backend:
 
     def total(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
         """The sum over `dims`, which are in rising order, in the array's own dtype."""
-        shape, count = array.shape, len(dims)
-        # NumPy's sum is slow along short rows and down columns. A product with ones is not.
-        if array.size > 256 and 0 < count < len(shape) and array.dtype.kind == "f" and array.flags.c_contiguous:
-            if dims[0] == len(shape) - count and (length := math.prod(shape[-count:])) <= 4096:
-                sums = np.vecdot(array.reshape(-1, length), _ones(length, array.dtype))
-                return sums.reshape(shape[:-count] + (1,) * (count * keepdim))
-            if dims[-1] == count - 1 and (length := math.prod(shape[:count])) <= 4096:
-                sums = _ones(length, array.dtype) @ array.reshape(length, -1)
-                return sums.reshape((1,) * (count * keepdim) + shape[count:])
+        plan = _sum_as_product(array.shape, dims, keepdim, array.dtype)
+        if plan and array.flags.c_contiguous:
+            ones, along_rows, matrix, result = plan
+            array = array.reshape(matrix) if matrix else array
+            sums = np.vecdot(array, ones) if along_rows else np.dot(ones, array)  # vecdot rounds every row alike
+            return sums.reshape(result) if result else sums
         return np.add.reduce(array, dims, array.dtype, None, keepdim)
+
+    def product(self, x: Array, y: Array) -> Array:
+        """x @ y for two matrices. `dot` starts sooner, but takes one element for a scale, by which 0 * inf is 0."""
+        is_small = x.size * y.shape[1] < 2**17 or len(y) == 1
+        return self.dot(x, y) if is_small and x.size > 1 and y.size > 1 else self.matmul(x, y)
 
     def largest(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
         if array.size > 1024 and dims == (array.ndim - 1,) and array.shape[-1] <= 512 and array.flags.c_contiguous:

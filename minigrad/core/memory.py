@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 SMALL = 64  # a graph keeps values and gradients of up to this many elements, for pictures
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PACKAGE = PACKAGE
 
 tick = itertools.count(1).__next__
 

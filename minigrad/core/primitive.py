@@ -15,8 +15,8 @@ So a signature also tells which values must be saved. And since a rule uses only
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,6 +29,7 @@ Function = Callable[..., Any]
 
 PRIMITIVES: dict[str, Primitive] = {}
 OUT = -1  # a node's values are (*arguments, out)
+_GIVEN = ("ops", "grad", "shape")
 
 
 def _parameters(function: Function) -> tuple[str, ...]:
@@ -37,19 +38,25 @@ def _parameters(function: Function) -> tuple[str, ...]:
 
 
 class Rule:
-    """A backward rule. `pick` takes its arguments from (*arguments, out, ops, grad, shape)."""
+    """A backward rule. `run(values, ops, grad, shape)` hands it what its signature asks for."""
 
-    __slots__ = ("function", "pick", "reads")
+    __slots__ = ("function", "run", "reads")
 
     def __init__(self, function: Function, names: Sequence[str]) -> None:
-        places = {name: slot for slot, name in enumerate(names)} | dict(out=-4, ops=-3, grad=-2, shape=-1)
-        wanted = [places[name] for name in _parameters(function)]
+        slots = {name: slot for slot, name in enumerate(names)} | {"out": OUT}
+        wanted = _parameters(function)
         self.function = function
-        self.pick = itemgetter(*wanted) if len(wanted) > 1 else itemgetter(slice(-2, -1))
-        self.reads = tuple(OUT if slot == -4 else slot for slot in wanted if slot >= 0 or slot == -4)
+        self.reads = tuple(slots[name] for name in wanted if name not in _GIVEN)
+        self.run = _adapter(", ".join(name if name in _GIVEN else f"values[{slots[name]}]" for name in wanted))(function)
 
     def __call__(self, values: tuple[Any, ...], ops: Any, grad: Any, shape: Any) -> Any:
-        return self.function(*self.pick((*values, ops, grad, shape)))
+        return self.run(values, ops, grad, shape)
+
+
+@functools.cache
+def _adapter(arguments: str) -> Callable[[Function], Function]:
+    """A call that is spelt out, such as rule(grad, values[1]), takes half the time of rule(*picked)."""
+    return eval(f"lambda rule: lambda values, ops, grad, shape: rule({arguments})")
 
 
 class Primitive:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 P = ParamSpec("P")
+_ARITHMETIC = {"add": operator.iadd, "sub": operator.isub, "mul": operator.imul, "div": operator.itruediv}
 
 
 @primitive(
@@ -42,15 +44,39 @@ def _put(xp: Backend, x: Array, y: Array, steps: Steps) -> Array:
 
 def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The in-place form of an op: `add_` from `add`."""
-    name = function.__name__ + "_"
+    name, kernel = function.__name__ + "_", _ARITHMETIC.get(function.__name__)
 
     @functools.wraps(function)
     def method(self: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        if kernel and len(args) == 1 and not kwargs and _write_directly(kernel, self, args[0]):
+            return self
         return update(name, self, function, *args, **kwargs)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`{function.__name__}`, written into this tensor.\n\n{function.__doc__}"
     return method
+
+
+def _write_directly(kernel: Callable[[Array, Any], Array], target: Tensor, source: Any) -> bool:
+    """The short cut for `w -= lr * w.grad` and its kin: no graph, no change of dtype and no overlap."""
+    mode, data, memory = thread.mode, target._data, target._memory
+    value, tracked = source, target._node is not None or target._view is not None
+    if type(source) is not float and type(source) is not int:
+        if not is_tensor(source) or source._memory.shared:
+            return False
+        value, tracked = source._data, tracked or source._node is not None
+        if value.dtype is not data.dtype or (value.ndim and value.shape != data.shape):
+            return False
+    if (tracked and mode.grad) or not mode.plain or memory.unusual or data.dtype.kind != "f":
+        return False
+    if isinstance(data, np.generic):
+        target._data = mode.quietly(kernel, data, value)
+    elif data.flags.carray:  # contiguous and writable
+        mode.quietly(kernel, share(target), value)
+    else:
+        return False
+    memory.note_write(user_line(3))
+    return True
 
 
 def update(name: str, target: Tensor, compute: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Tensor:

@@ -31,6 +31,7 @@ Key = tuple[Any, ...]
 # The dims that an index picks from. With several, the index has a row for each.
 # A bare int means `gather`: the index picks along that dim, and the other dims keep their places.
 Place = tuple[int, ...] | int
+_ENDS = (type(None), int)
 
 
 def _add_to_slice(xp: Backend, buffer: Array, x: Array, key: Key) -> None:
@@ -127,8 +128,12 @@ def checked(index: Tensor, input: Tensor, dim: int, low: int, error: type[Except
     length, xp = input._data.shape[dim], index._memory.backend
     message = f"index {{}} is out of bounds for dimension {dim} with size {length}"
     xp.check_range(index._data, low, length, error, message)
-    if xp is not CPU and input._memory.backend is CPU:
-        raise RuntimeError(f"the index is on {xp.device_name}, but the tensor is on cpu. Use index.cpu().")
+    return _beside(index, input)
+
+
+def _beside(index: Tensor, input: Tensor) -> Tensor:
+    if index._memory.backend.real is not CPU and input._memory.backend.real is CPU:
+        raise RuntimeError(f"the index is on {index.device}, but the tensor is on cpu. Use index.cpu().")
     return move(index, input._memory.backend)
 
 
@@ -147,9 +152,9 @@ def _as_entry(entry: Any) -> Any:
     if isinstance(entry, (np.integer, np.bool_)):
         return entry.item()
     if isinstance(entry, np.ndarray) and entry.dtype.kind in "iu" and entry.dtype != np.uint8:
-        entry = tensor(entry, dtype=int64)
+        entry = tensor(entry, dtype=int64, device="cpu")
     elif isinstance(entry, (list, tuple, range, np.ndarray)):
-        entry = tensor(entry)
+        entry = tensor(entry, device="cpu")
         entry = entry.long() if not entry._data.size and entry.is_floating_point() else entry
     if not is_tensor(entry) or entry.is_floating_point():
         what = f"a {entry.dtype} tensor" if is_tensor(entry) else type(entry).__name__
@@ -195,7 +200,7 @@ def _parse(input: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
             dim += 1
         elif entry is None or type(entry) is bool:
             if entry is not None:
-                picks[view_dim] = tensor([0] * entry, dtype=int64)
+                picks[view_dim] = input.new_zeros(int(entry), dtype=int64)
             basic.append(None)
             view_dim += 1
         else:
@@ -203,7 +208,7 @@ def _parse(input: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
             if entry is ...:
                 spare = 0
             elif is_tensor(entry):
-                picks.update(enumerate(_indices(entry, shape[dim : dim + count]), view_dim))
+                picks.update(enumerate(_indices(entry, input, dim), view_dim))
             basic += [entry] if isinstance(entry, slice) else [slice(None)] * count
             dim, view_dim = dim + count, view_dim + count
     while basic and basic[-1] == slice(None):
@@ -211,35 +216,50 @@ def _parse(input: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
     return (*basic, ...), picks
 
 
-def _indices(entry: Tensor, lengths: tuple[int, ...]) -> Sequence[Tensor]:
+def _indices(entry: Tensor, input: Tensor, dim: int) -> Sequence[Tensor]:
+    """An index for each dim, from `dim` on, that an index tensor or a mask stands for."""
+    lengths = input._data.shape[dim : dim + _dims_used(entry)]
     if entry._data.dtype.kind != "b":
-        return [entry]
+        return [checked(entry, input, dim, -lengths[0])]
     if entry._data.shape != lengths:
         raise IndexError(
             f"The shape of the mask {entry._data.shape} does not match the dims that it indexes, {lengths}"
         )
-    return nonzero(entry, as_tuple=True)
+    return nonzero(_beside(entry, input), as_tuple=True)
 
 
 def _picked(input: Tensor, basic: Key, picks: dict[int, Tensor]) -> tuple[Tensor, Tensor, tuple[int, ...]]:
     """The view to pick from, one index for all of its indexed dims, and those dims."""
     part = input if basic == (...,) else view(_index, input, basic)
-    indices = [checked(index, part, dim, -part._data.shape[dim]) for dim, index in picks.items()]
+    indices = list(picks.values())
     if len(indices) == 1:
         return part, indices[0], tuple(picks)
     try:
         shape = broadcast_shape("index", *(index._data.shape for index in indices))
     except RuntimeError as error:
         raise IndexError(str(error)) from None
-    return (
-        part,
-        stack([index if index._data.shape == shape else index.expand(shape) for index in indices]),
-        tuple(picks),
-    )
+    indices = [index if index._data.shape == shape else index.expand(shape) for index in indices]
+    return part, stack(indices), tuple(picks)
+
+
+def _plain(key: Any) -> Key | None:
+    """A key of ints and slices without a step means the same to NumPy, and needs no parsing."""
+    entries = key if type(key) is tuple else (key,)
+    for entry in entries:
+        if type(entry) is not int and not (
+            type(entry) is slice and entry.step is None and type(entry.start) in _ENDS and type(entry.stop) in _ENDS
+        ):
+            return None
+    return (*entries, ...)
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
     """input[key]. One element is a 0-dim tensor, which stays in the graph."""
+    if (basic := _plain(key)) is not None:
+        try:
+            return view(_index, input, basic)
+        except IndexError:
+            pass  # _parse says why
     basic, picks = _parse(input, key)
     return apply(take, *_picked(input, basic, picks)) if picks else view(_index, input, basic)
 

@@ -7,13 +7,15 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..core.arguments import Dims, as_dim, as_dims, as_int, as_ints, as_shape, public
 from ..core.backend import Array, Backend
 from ..core.dispatch import apply, is_tensor, tensor_ops
 from ..core.dtypes import DTYPES
 from ..core.primitive import primitive
 from .convert import cast
-from .create import arange, new_tensor
+from .create import arange, upload
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -158,12 +160,13 @@ def repeat_interleave(
     if repeats is None:
         input, repeats = arange(input.numel(), dtype=input.dtype, device=input.device), input
     input, dim = (input.flatten(), 0) if dim is None else (input, as_dim(dim, input._data.ndim))
-    length, xp = input.size(dim), input._memory.backend
+    length = input.size(dim)
     counts = repeats.tolist() if is_tensor(repeats) else repeats
     counts = [as_int(count, "each repeat") for count in (counts if isinstance(counts, list) else [counts])]
     if len(counts) not in (1, length) or min(counts, default=0) < 0:
         raise RuntimeError(f"repeat_interleave needs one count, or {length} of them, and none negative")
-    index = new_tensor(xp.repeat(xp.arange(length), counts[0] if len(counts) == 1 else counts), xp)
+    as_shape([sum(counts) * length])
+    index = upload(np.repeat(np.arange(length), counts[0] if len(counts) == 1 else counts), "cpu")
     if output_size not in (None, len(index)):
         raise RuntimeError(f"repeat_interleave: the output has size {len(index)}, not output_size={output_size}")
     return input.index_select(dim, index)

@@ -178,7 +178,7 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 
 @pointwise(
     lambda grad: grad,
-    lambda grad, x, y: -grad * (x // y),
+    lambda ops, grad, x, y: -grad * ops.floor_divide(x, y),
     kernel=_whole(lambda xp, x, y: xp.remainder(x, y)),
     floating=False,
 )
@@ -393,11 +393,12 @@ def sigmoid(input: Tensor) -> Tensor:
     """1 / (1 + exp(-input))."""
 
 
-@pointwise(
-    lambda ops, grad, out: ops.keep_positive(grad, out),
-    kernel=lambda xp, x: xp.maximum(x, 0),
-    floating=False,
-)
+def _relu(xp: Backend, x: Array) -> Array:
+    # clip is slower to call, but several times faster for each element.
+    return x.clip(0, math.inf) if x.size > 4096 and x.dtype.kind == "f" else xp.maximum(x, 0)
+
+
+@pointwise(lambda ops, grad, out: ops.keep_positive(grad, out), kernel=_relu, floating=False)
 def relu(input: Tensor) -> Tensor:
     """max(input, 0). Its slope at 0 is taken to be 0."""
 

@@ -57,7 +57,7 @@ class Generator:
         state = self.numpy.bit_generator.state
         fields = (state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"])
         packed = b"".join(field.to_bytes(width, "little") for field, width in zip(fields, _STATE_BYTES))
-        return upload(np.frombuffer(packed, np.uint8).copy(), None)
+        return upload(np.frombuffer(packed, np.uint8).copy(), "cpu")
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Go back to a position from `get_state`."""
@@ -191,19 +191,18 @@ def randperm(n: int, *, generator: Generator | None = None, dtype: DType = None,
     return new_tensor(backend.draw(_source(generator), "permutation", *as_shape([n])).astype(wanted), backend)
 
 
-def require(holds: Tensor, message: str) -> None:
-    """Raise a RuntimeError unless every element of a bool tensor is true."""
-    holds._memory.backend.check_range(holds._data, 1, 2, RuntimeError, message)
+def require(holds: Tensor | bool, message: str) -> None:
+    """Raise a RuntimeError unless a condition is true, in every element if it is a tensor."""
+    if is_tensor(holds):
+        holds._memory.backend.check_range(holds._data, 1, 2, RuntimeError, message)
+    elif not holds:
+        raise RuntimeError(message)
 
 
 @public
 def normal(mean: Operand = 0.0, std: Operand = 1.0, size: Shape | None = None, **options: Any) -> Tensor:
     """Normally distributed numbers. `mean` and `std` are tensors, or numbers with a `size`."""
-    message = "normal needs std >= 0"
-    if is_tensor(std):
-        require(std >= 0, message)
-    elif not std >= 0:
-        raise RuntimeError(f"{message}, not {std}")
+    require(std >= 0, "normal needs std >= 0")
     requires_grad = options.pop("requires_grad", False)
     template = mean + std
     if is_tensor(template) == (size is not None):
@@ -217,9 +216,10 @@ def normal(mean: Operand = 0.0, std: Operand = 1.0, size: Shape | None = None, *
 @public
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability that each element gives (or `p`), and otherwise 0."""
-    chance = input.detach() if p is None else input.new_full(input.shape, p, dtype=dtypes.float64)
+    chance = input.detach() if p is None else p
     require((chance >= 0) & (chance <= 1), "bernoulli needs probabilities from 0 to 1")
-    return (rand_like(chance, generator=generator) < chance).to(input.dtype)
+    dtype = input.dtype if p is None else dtypes.float64
+    return (rand_like(input, generator=generator, dtype=dtype) < chance).to(input.dtype)
 
 
 @public

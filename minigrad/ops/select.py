@@ -256,7 +256,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 @public
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
-    return assign("fill_", input, _fill_value("fill_", input, value), repeats_allowed=True)
+    return assign("fill_", input, _fill_value("fill_", input, value), repeats_allowed=not is_tensor(value))
 
 
 @public

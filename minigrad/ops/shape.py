@@ -54,10 +54,12 @@ def _expand(xp: Backend, x: Array, size: Ints) -> Array:
 
 def _resolved(name: str, input: Tensor, size: Ints, count: int) -> Ints:
     """Work out the one size that may be given as -1."""
-    known = math.prod(length for length in size if length != -1)
-    if size.count(-1) > 1 or min(size, default=0) < -1 or (-1 in size and known == 0):
-        raise RuntimeError(f"{name}: the shape {size} is ambiguous. One size may be -1, if none of the others is 0.")
-    resolved = tuple([count // known if length == -1 else length for length in size])
+    resolved = size
+    if size and min(size) < 0:
+        if size.count(-1) > 1 or min(size) < -1 or 0 in size:
+            raise RuntimeError(f"{name}: the shape {size} is ambiguous. One size may be -1, if no other is 0.")
+        at = size.index(-1)
+        resolved = (*size[:at], count // -math.prod(size), *size[at + 1 :])
     if math.prod(resolved) != count:
         raise RuntimeError(
             f"{name}: shape {list(size)} is invalid for input of size {count} (its shape is {input._data.shape}). "
