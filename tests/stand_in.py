@@ -28,11 +28,11 @@ class Hazard(Exception):
 # What exists. Each entry lists the parameters that may be used; those after * only by keyword.
 
 UFUNCS = """
-    abs absolute add arccos arcsin arctan arctan2 bitwise_and bitwise_or bitwise_xor ceil copysign cos cosh divide
-    equal exp expm1 floor floor_divide fmax fmin fmod greater greater_equal invert isfinite isinf isnan less
-    less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum minimum
-    multiply negative not_equal positive power reciprocal remainder rint sign sin sinh sqrt square subtract tan
-    tanh true_divide trunc
+    abs absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor ceil
+    copysign cos cosh divide equal exp exp2 expm1 floor floor_divide fmax fmin fmod greater greater_equal hypot
+    invert isfinite isinf isnan less less_equal log log10 log1p log2 logaddexp logical_and logical_not logical_or
+    logical_xor maximum minimum multiply negative not_equal positive power reciprocal remainder rint sign signbit
+    sin sinh sqrt square subtract tan tanh true_divide trunc
 """.split()  # noqa: SIM905
 SPECIAL = ["digamma", "erf", "erfc", "erfinv", "expit", "gammaln", "ndtr"]
 CREATORS = {
@@ -74,6 +74,7 @@ VIEW_METHODS = {"squeeze": "axis", "swapaxes": "axis1 axis2", "view": "dtype"}
 METHODS = {
     "all": "axis * keepdims",
     "any": "axis * keepdims",
+    "clip": "min max",
     "cumprod": "axis dtype",
     "cumsum": "axis dtype",
     "dot": "b out",
@@ -380,10 +381,10 @@ QUIRKS = {
 class ufunc:
     def __init__(self, name, function=None):
         self.__name__, self._numpy = name, function or getattr(np, name)
-        self._function = QUIRKS.get(name, self._numpy)
+        self._function, self.nin = QUIRKS.get(name, self._numpy), self._numpy.nin
 
     def __call__(self, *args, out=None, dtype=None, casting="same_kind"):
-        if len(args) == self._numpy.nin + 1:
+        if len(args) == self.nin + 1:
             *args, out = args
         options = {} if dtype is None else {"dtype": dtype, "casting": casting}
         with np.errstate(all="ignore"):

@@ -202,7 +202,7 @@ def compare(op, form, call, arguments):
         if len(values) != len(got[check]):
             yield check, got[check], values
             return
-        for position, (ours, theirs) in enumerate(zip(got[check], values)):
+        for ours, theirs in zip(got[check], values):
             if mismatch(check, ours, theirs):
                 yield check, ours, theirs
                 return
