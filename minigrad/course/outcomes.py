@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -71,12 +70,14 @@ def contrast(expected: Any, actual: Any, tolerance: float) -> list[tuple[str, st
         expected, actual = ({f"result[{at}]": each for at, each in enumerate(parts)} for parts in (expected, actual))
     if not isinstance(expected, dict):
         return [("expected", describe(expected)), ("yours", describe(actual))]
-    if not (isinstance(actual, dict) and expected.keys() == actual.keys()):
-        return [*((f"{key}, expected", describe(each)) for key, each in expected.items()), ("yours", describe(actual))]
-    agreed = list(takewhile(lambda key: same(expected[key], actual[key], tolerance), expected))
-    key = list(expected)[len(agreed)]
-    context = [(str(each), describe(expected[each])) for each in agreed]
-    return [*context, (f"{key}, expected", describe(expected[key])), (f"{key}, yours", describe(actual[key]))]
+    context: list[tuple[str, str]] = []
+    for key, value in expected.items():
+        if not (isinstance(actual, dict) and key in actual):
+            break
+        if not same(value, actual[key], tolerance):
+            return [*context, (f"{key}, expected", describe(value)), (f"{key}, yours", describe(actual[key]))]
+        context.append((str(key), describe(value)))
+    return [*((f"{key}, expected", describe(each)) for key, each in expected.items()), ("yours", describe(actual))]
 
 
 def _array(value: Any) -> np.ndarray:

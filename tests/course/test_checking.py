@@ -58,6 +58,7 @@ def test_a_permuted_gradient_is_caught():
         return x.flip(0)
 
     assert dict(flipped.judge(Flip.apply).evidence).keys() >= {"incoming gradient", "gradient passed back, yours"}
+    assert flipped.judge(lambda x: x.flip(0).detach()).evidence[-1] == ("result is in the graph, yours", "False")
 
 
 def test_random_arrays_hide_nothing():
