@@ -106,18 +106,17 @@ def grid(array: np.ndarray, color: str, blank: bool = False, id: str = "") -> st
 def _block(width: int, height: int, align: str = "center", **look: object) -> str:
     """A cell with a rectangle at its foot. Graphviz would stretch anything but a table of fixed size."""
     size = dict(width=width, height=height, fixedsize="true", align=align, valign="bottom")
-    return cell(table([[cell(**look)]], **size))
+    return cell(table([[cell(width=width, height=height, **look)]], **size))
 
 
 def histogram(array: np.ndarray, color: str) -> str:
     """A summary of an array that is too large for a grid."""
     finite = array[np.isfinite(array)].astype(float)
     rows = [[cell(text(summary(array), INK if finite.size == array.size else ALARM, 10))]]
-    if finite.size:
-        largest = np.abs(finite).max() or 1
+    if finite.size and finite.min() < finite.max():
+        largest = np.abs(finite).max()
         scaled = finite / largest  # so that nothing overflows
-        places = (scaled - scaled.min()) / np.ptp(scaled) if np.ptp(scaled) else np.full(1, 0.5)
-        counts = np.histogram(places, _BINS, (0, 1))[0]
+        counts = np.histogram((scaled - scaled.min()) / np.ptp(scaled), _BINS)[0]
         spread = f"mean {number(scaled.mean() * largest, 2)}, sd {number(scaled.std() * largest, 2)}"
         rows = [[cell(bars((counts / counts.max()).tolist(), color, 5, 16))], *rows, [cell(text(spread, MUTED, 10))]]
     return table(rows, cellpadding=1)

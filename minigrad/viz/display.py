@@ -114,7 +114,11 @@ def summary(values: np.ndarray) -> str:
     """The range of an array, and how many of its elements are not finite."""
     finite = values[np.isfinite(values)]
     nans = int(np.isnan(values).sum())
-    notes = [f"from {number(finite.min().item())} to {number(finite.max().item())}"] if finite.size else []
+    notes = []
+    if finite.size:
+        low, high = finite.min().item(), finite.max().item()
+        alike = low == high and finite.size == values.size
+        notes.append(f"all {number(low)}" if alike else f"from {number(low)} to {number(high)}")
     notes += [f"{count} {kind}" for count, kind in ((nans, "NaN"), (values.size - finite.size - nans, "inf")) if count]
     return ", ".join(notes)
 
