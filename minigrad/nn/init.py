@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .._tensor import Tensor
 from ..core.arguments import public
 from ..core.modes import no_grad
@@ -96,10 +98,9 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None =
     """Fill with a random matrix whose rows, or columns if there are fewer, are orthogonal and of length `gain`."""
     fan_in, _ = _calculate_fan_in_and_fan_out(tensor)
     noise = random.randn(len(tensor), fan_in, dtype=float, generator=generator)
-    xp = noise._memory.backend
-    left, _, right = xp.linalg.svd(noise._data, full_matrices=False)
+    left, _, right = np.linalg.svd(noise.numpy(force=True), full_matrices=False)
     with no_grad():
-        return tensor.copy_(gain * create.new_tensor(left @ right, xp).reshape(tensor.shape))
+        return tensor.copy_(create.tensor(gain * left @ right).reshape(tensor.shape))
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:

@@ -27,7 +27,7 @@ def curve(point):
 
 
 @pytest.mark.parametrize(
-    "ways", itertools.product(WAYS[:3], repeat=3), ids=lambda ways: "-".join(w.__name__ for w in ways)
+    "ways", list(itertools.product(WAYS[:3], repeat=3)), ids=lambda ways: "-".join(w.__name__ for w in ways)
 )
 def test_any_modes_nest_to_third_order(ways):
     first, second, third = ways
@@ -35,7 +35,7 @@ def test_any_modes_nest_to_third_order(ways):
     assert found.item() == pytest.approx(54) and not found.requires_grad
 
 
-@pytest.mark.parametrize("outer, inner", itertools.product(WAYS, repeat=2))
+@pytest.mark.parametrize("outer, inner", list(itertools.product(WAYS, repeat=2)))
 def test_an_inner_derivative_treats_the_outer_variable_as_a_constant(outer, inner):
     assert outer(lambda x: x * inner(lambda y: x + y)(x))(tensor(3.0)).item() == 1
     assert outer(lambda x: x * inner(lambda y: x * y)(tensor(1.0)))(tensor(3.0)).item() == 6

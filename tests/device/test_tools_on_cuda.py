@@ -23,12 +23,12 @@ def viz():
 
 def leaves(device):
     x = minigrad.tensor([[0.0, 1.0], [4.0, 9.0]], device=device, requires_grad=True)
-    return x, minigrad.tensor(2.0, device="cpu", requires_grad=True)
+    return x, minigrad.tensor(2.0, device=device, requires_grad=True)
 
 
 def formula(x, scale):
     y = (x * scale).sqrt() @ x.detach()
-    y[0] += x[[1, 0], [0, 1]]
+    y[0] += x[x.argmin(0), x.argmax(0)]
     return y.repeat(40, 1).relu().sum()
 
 
@@ -44,10 +44,10 @@ def after_backward(view):
 VIEWS = {
     "draw a call": lambda *inputs: minigrad.draw(formula, *inputs).source,
     "draw a loss": after_backward(lambda loss: minigrad.draw(loss).source),
-    "worksheet": lambda *inputs: minigrad.worksheet(formula, *inputs)._repr_mimebundle_()["text/html"],
+    "worksheet": lambda *inputs: minigrad.worksheet(minigrad.mul, *inputs).answers.source,
     "diagnose": lambda *inputs: str(minigrad.diagnose(formula, *inputs)),
     "storage": lambda x, scale: minigrad.draw_storage(x, column=x[:, 1])._repr_html_(),
-    "grid": lambda x, scale: x._repr_html_(),
+    "grid": lambda x, scale: x._repr_html_().replace(" · cuda:0", ""),
 }
 
 
@@ -55,6 +55,10 @@ VIEWS = {
 def test_views_show_the_cpus_numbers(name, viz):
     on_gpu, on_cpu = (VIEWS[name](*leaves(device)) for device in ("cuda", "cpu"))
     assert on_gpu == on_cpu
+
+
+def test_a_cpu_scalar_is_drawn_moving_to_the_gpu(viz):
+    assert "move(" in minigrad.draw(formula, leaves("cuda")[0], leaves("cpu")[1]).source
 
 
 def test_the_benchmark_gives_the_cpus_losses(capsys):

@@ -32,7 +32,7 @@ MISTAKES = [
     (lambda: tensor([1, 2]).div_(2), RuntimeError, "can't be cast", ".float()"),
     (lambda: tensor([1, 2]) // 0, RuntimeError, "ZeroDivisionError", ".float()"),
     (lambda: ones(2, 2).inverse(), minigrad.linalg.LinAlgError, "singular", "diagonal"),
-    (lambda: minigrad.exp(2.0), TypeError, "float", "minigrad.tensor"),
+    (lambda: minigrad.exp(2.0), TypeError, "minigrad.tensor", "not float"),
     (lambda: minigrad.add(ones(1), 1, out=ones(1)), TypeError, "out=", "copy_"),
     (lambda: ones(1).clone(memory_format=None), TypeError, "memory_format=", "Leave it out"),
     (lambda: minigrad.complex64, AttributeError, "complex", "two tensors"),

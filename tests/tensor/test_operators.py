@@ -129,7 +129,7 @@ def test_square_matrices(name):
     check(getattr(minigrad.linalg, name)(tensor(SQUARE)), getattr(np.linalg, name)(SQUARE))
 
 
-@pytest.mark.parametrize("first, second", itertools.combinations(DTYPES, 2))
+@pytest.mark.parametrize("first, second", list(itertools.combinations(DTYPES, 2)))
 def test_the_wider_dtype_wins_but_a_0_dim_tensor_only_by_its_category(first, second):
     vector = minigrad.ones(2, dtype=first)
     same_category = first is not minigrad.bool and first.is_floating_point == second.is_floating_point
