@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from .core.missing import missing
 
 _NAMES = """
-H absolute acosh addbmm addmv addr adjoint aminmax angle apply arccos arccosh arcsin arcsinh arctan arctan2 arctanh
-argwhere as_strided as_strided_scatter as_subclass asinh atanh baddbmm bfloat16 bitwise_left_shift bitwise_right_shift
+H absolute addbmm addmv addr adjoint aminmax angle apply arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+argwhere as_strided as_strided_scatter as_subclass baddbmm bfloat16 bitwise_left_shift bitwise_right_shift
 cauchy ccol_indices cdouble cfloat chalf char cholesky cholesky_inverse cholesky_solve coalesce col_indices conj
 conj_physical const_data_ptr copysign corrcoef cov cross crow_indices cummax cummin deg2rad dense_dim dequantize
 diagflat diagonal_scatter digamma dim_order dist divide dsplit eig erfc exp2 exponential fix fliplr flipud float_power

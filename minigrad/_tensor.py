@@ -218,9 +218,8 @@ class Tensor(Lacking):
 
     @data.setter
     def data(self, new: Tensor) -> None:
-        if as_input(new)._data is self._data and (new._memory.behind or new._memory) is (
-            self._memory.behind or self._memory
-        ):
+        ours, theirs = (each._memory.behind or each._memory for each in (self, as_input(new)))
+        if new._data is self._data and ours is theirs:
             return  # `p.data += step` ends by assigning p's own data
         if self.requires_grad and not new.is_floating_point():
             raise RuntimeError(f"the data of a tensor that requires grad must be floating point, not {new.dtype}")
@@ -611,12 +610,15 @@ class Tensor(Lacking):
 
     abs_ = in_place(pointwise.abs)
     acos_ = in_place(pointwise.acos)
+    acosh_ = in_place(pointwise.acosh)
     add_ = in_place(pointwise.add)
     addcdiv_ = in_place(pointwise.addcdiv)
     addcmul_ = in_place(pointwise.addcmul)
     asin_ = in_place(pointwise.asin)
+    asinh_ = in_place(pointwise.asinh)
     atan_ = in_place(pointwise.atan)
     atan2_ = in_place(pointwise.atan2)
+    atanh_ = in_place(pointwise.atanh)
     ceil_ = in_place(pointwise.ceil)
     clamp_ = in_place(pointwise.clamp)
     clamp_max_ = in_place(pointwise.clamp_max)

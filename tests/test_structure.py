@@ -17,7 +17,7 @@ LAYERS = [
     {"core"},
     {"ops"},
     {"autograd"},
-    {"_legacy", "_missing", "_pickling", "_printing"},
+    {"_legacy", "_lacking", "_pickling", "_printing"},
     {"_tensor"},
     {"func", "linalg", "testing", "cuda", "backends", "nn", "optim", "utils", "serialization"},
     {"compiler"},
@@ -25,8 +25,8 @@ LAYERS = [
     {"course", "cli", "__main__", "__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-NAMESPACES = ["", ".autograd", ".autograd.functional", ".course", ".cuda", ".func", ".linalg", ".nn", ".nn.functional",
-              ".nn.init", ".nn.utils", ".optim", ".optim.lr_scheduler", ".testing", ".utils.checkpoint", ".utils.data"]  # fmt: skip
+NAMESPACES = ["", ".autograd", ".autograd.functional", ".course", ".cuda", ".func", ".linalg", ".nn", ".nn.functional"]
+NAMESPACES += [".nn.init", ".nn.utils", ".optim", ".optim.lr_scheduler", ".testing", ".utils.checkpoint", ".utils.data"]
 
 
 def imported_on_load(path):
@@ -42,7 +42,7 @@ def test_a_folder_imports_only_from_those_above_it():
         (str(path), name)
         for path in PACKAGE.rglob("*.py")
         for name in imported_on_load(path)
-        if RANK[name] > RANK[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        if RANK.get(name, RANK["__init__"]) > RANK[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
     ]
     assert upward == []
 

@@ -153,10 +153,7 @@ class Sweep:
             given = self.give(grad, node.backend)
             changed = hook(given)
             changed = given if changed is None else changed
-            if not is_tensor(changed) or (changed._data.shape, changed._data.dtype) != (
-                node.shape,
-                node.dtype,
-            ):
+            if not is_tensor(changed) or changed._data.shape != node.shape or changed._data.dtype != node.dtype:
                 raise RuntimeError(
                     f"a hook must return None or a {node.dtype} tensor of shape {node.shape}, not {changed!r}"
                 )

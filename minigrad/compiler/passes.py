@@ -156,11 +156,11 @@ def box_numbers(program: Program) -> None:
     for instruction in program.instructions:
         if instruction.elementwise and instruction.with_out and len(instruction.inputs) == 2:
             for slot, (number, array) in enumerate((instruction.inputs, instruction.inputs[::-1])):
-                if number.literal is not None and array.shape and array.dtype.kind == "f":
+                if number.literal and array.shape and array.dtype.kind == "f":
                     uses[number, array.dtype, array.backend].append((instruction, slot))
     for (number, dtype, backend), places in uses.items():
         if len(places) >= _OFTEN:
-            hint = "number_" + number.literal.replace("-", "minus_")
+            hint = f"number_{number.literal}".replace("-", "minus_")
             boxed = Value(hint, (), dtype, known=backend.full((), number.known, dtype), is_constant=True)
             for instruction, slot in places:
                 instruction.inputs[slot] = boxed

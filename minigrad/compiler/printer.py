@@ -86,7 +86,8 @@ def _body(instructions: list[Instruction], name: _Names, indent: str) -> list[st
             lines += ["", f"{indent}# ---- {_HEADINGS[part := instruction.part]}"]
         code = instruction.template.format(*map(name, instruction.inputs))
         if instruction.results:
-            code = f"{name.all(instruction.results)}{',' * (instruction.unpacks and len(instruction.results) == 1)} = {code}"
+            comma = "," if instruction.unpacks and len(instruction.results) == 1 else ""
+            code = f"{name.all(instruction.results)}{comma} = {code}"
         lines.append(_commented(indent + code, instruction.results))
     return lines
 
@@ -107,7 +108,7 @@ def print_program(program: Program) -> tuple[Source, Callable[..., Any]]:
     constants = {text: value for value, text in name.given.items() if value.is_constant}
     header = [f"# {text}: {_described(value)}" for text, value in constants.items()]
     source = Source("\n".join([*header, *[""] * bool(header), *lines, ""]))
-    namespace = {text: value.known for text, value in constants.items()} | {"np": np}
+    namespace: dict[str, Any] = {text: value.known for text, value in constants.items()} | {"np": np}
     for value in name.given:
         if value.backend not in (None, CPU):
             namespace["cp"] = value.backend.module

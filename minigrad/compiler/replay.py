@@ -34,7 +34,8 @@ _notes = operator.attrgetter("_node.notes")
 
 def _first_places(items: Any) -> list[int]:
     """Which items are the same: [a, b, a] gives [0, 1, 0]."""
-    return list(map({}.setdefault, items, itertools.count()))
+    first: dict[Any, int] = {}
+    return list(map(first.setdefault, items, itertools.count()))
 
 
 class Replay:
@@ -166,9 +167,9 @@ class Replay:
         try:
             if list(map(operator.call, self._equal[0])) != self._equal[1]:
                 return None
-            if not all(map(operator.is_, map(operator.call, self._same[0]), self._same[1])):
-                if any(place.changed() for place in self._places):
-                    return None
+            identical = all(map(operator.is_, map(operator.call, self._same[0]), self._same[1]))
+            if not identical and any(place.changed() for place in self._places):
+                return None
             tensors = [*arguments, *map(operator.call, self._lookups), *self._fixed]
             if self._grad_readers:
                 grads = [tensors[at]._grad for at in self._grad_readers]
@@ -210,9 +211,8 @@ class Replay:
             raise LinAlgError(f"linalg: {error}. Adding a little to the matrix's diagonal may help.") from None
         for at, line, counted in self._written:
             (tensors[at]._memory if counted else tensors[at]._memory.bypass()).note_write(line)
-        return [wrap(array, None if on is CPU else memory_on(on)) for array, on in zip(arrays, self._backends)], arrays[
-            -1:
-        ]
+        outputs = [wrap(array, None if on is CPU else memory_on(on)) for array, on in zip(arrays, self._backends)]
+        return outputs, arrays[-1:]
 
 
 class _Input(int):

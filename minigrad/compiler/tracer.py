@@ -49,7 +49,6 @@ class Tracer(Recorder, Observer):
         self._generators: dict[Generator, Tensor] = {}
         self._value_of: dict[Node, Value] = {}
         self._frames: set[FrameType] = set()
-        self._sweep: Sweep | None = None
 
     def adopt(self, tensor: Tensor, name: str = "tensor") -> None:
         """Make a tensor from outside into an input of the program."""
@@ -90,7 +89,7 @@ class Tracer(Recorder, Observer):
         for arg in args:
             if isinstance(arg, Tensor):
                 self.adopt(arg)
-        if self.part != "pullback" and not (self._sweep and self._sweep.pending):
+        if self.part != "pullback":
             self.hint = op.name if op else self.hint
             if self.part != "forward":
                 self.part = "forward" if thread.mode.grad else "update"
@@ -153,6 +152,9 @@ class Tracer(Recorder, Observer):
             "A replay runs no Python. Remove the hook, or call the plain function while you need it.",
             code and (code, 0),
         )
+
+    def seed_error(self) -> CompileError:
+        return refusal("seeds a random generator", "A replay would not seed it again. Do that outside the function.")
 
     # After the function has returned
 

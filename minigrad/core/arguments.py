@@ -26,7 +26,7 @@ _LEFT_OUT = {
     "layout": "Leave it out: every minigrad tensor is dense.",
     "pin_memory": "Leave it out: minigrad does not pin memory.",
 }
-_EXPECTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
+_EXPECTED: dict[str, tuple[str, Any]] = {
     "Tensor": ("a Tensor (make one with minigrad.tensor)", is_tensor),
     "Tensor | None": ("a Tensor or None", lambda value: value is None or is_tensor(value)),
     "Sequence[Tensor]": (

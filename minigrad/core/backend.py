@@ -93,7 +93,7 @@ class Backend:
             array = array.reshape(matrix) if matrix else array
             sums = np.vecdot(array, ones) if along_rows else np.dot(ones, array)  # vecdot rounds every row alike
             return sums.reshape(result) if result else sums
-        return np.add.reduce(array, dims, array.dtype, None, keepdim)
+        return np.add.reduce(array, dims, array.dtype, None, keepdim)  # type: ignore[call-overload]
 
     def product(self, x: Array, y: Array) -> Array:
         """x @ y for two matrices. `dot` starts sooner, but takes one element for a scale, by which 0 * inf is 0."""
@@ -104,7 +104,7 @@ class Backend:
         if array.size > 1024 and dims == (array.ndim - 1,) and array.shape[-1] <= 512 and array.flags.c_contiguous:
             places = array.argmax(-1, keepdims=keepdim)  # along short rows, several times faster than max
             return array.take(places + np.arange(0, array.size, array.shape[-1]).reshape(places.shape))
-        return np.maximum.reduce(array, dims, None, None, keepdim)
+        return np.maximum.reduce(array, dims, None, None, keepdim)  # type: ignore[call-overload]
 
     def keep(self, array: Array, mask: Array) -> Array:
         """`where(mask, array, 0)`. Multiplying the bits as integers is faster, and turns inf into 0."""

@@ -47,7 +47,9 @@ class Rule:
         wanted = _parameters(function)
         self.function = function
         self.reads = tuple(slots[name] for name in wanted if name not in _GIVEN)
-        self.run = _adapter(", ".join(name if name in _GIVEN else f"values[{slots[name]}]" for name in wanted))(function)
+        self.run = _adapter(", ".join(name if name in _GIVEN else f"values[{slots[name]}]" for name in wanted))(
+            function
+        )
 
     def __call__(self, values: tuple[Any, ...], ops: Any, grad: Any, shape: Any) -> Any:
         return self.run(values, ops, grad, shape)

@@ -191,12 +191,12 @@ def check_target(name: str, target: Tensor, sources: tuple[Any, ...], repeats_al
         return
     xp = memory.backend
     xp.check_writable(data)
-    if 0 in data.strides and data.size and not repeats_allowed:
-        if any(stride == 0 and length > 1 for stride, length in zip(data.strides, data.shape)):
-            raise RuntimeError(
-                f"{name}: more than one element of the written-to tensor refers to a single memory location, "
-                "as after expand(). Write to a clone() of it."
-            )
+    may_repeat = 0 in data.strides and data.size and not repeats_allowed
+    if may_repeat and any(stride == 0 and length > 1 for stride, length in zip(data.strides, data.shape)):
+        raise RuntimeError(
+            f"{name}: more than one element of the written-to tensor refers to a single memory location, "
+            "as after expand(). Write to a clone() of it."
+        )
     for source in sources:
         if _may_overlap(target, source) and _is_dense(data) and _is_dense(source._data):
             layouts = [(xp.address(each), each.size, each.squeeze().strides) for each in (data, source._data)]

@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import enable_grad, get_rng_state, manual_seed, set_rng_state
+from ..core.modes import enable_grad
+from ..ops.random import get_rng_state, manual_seed, set_rng_state
 from . import lessons
 from .inputs import Random, size_of
 from .outcomes import contrast, describe, kind_of, same

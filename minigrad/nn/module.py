@@ -342,6 +342,6 @@ def settings(cls: type[M]) -> type[M]:
     """For a layer that learns nothing: write its `__init__` and repr from its annotated fields."""
     if not hasattr(cls, "__post_init__"):
         cls.__post_init__ = Module.__init__  # type: ignore[attr-defined]
-    fields = dataclasses.fields(dataclasses.dataclass(cls, eq=False, repr=False))  # type: ignore[call-overload]
+    fields = dataclasses.fields(dataclasses.dataclass(cls, eq=False, repr=False))  # type: ignore[arg-type]
     cls._shown = tuple(field.name for field in fields if field.repr)
     return cls

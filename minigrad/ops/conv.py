@@ -33,7 +33,7 @@ class Window(NamedTuple):
     def span(self, dim: int) -> int:
         return self.dilation[dim] * (self.size[dim] - 1) + 1
 
-    def count(self, dim: int, length: int) -> int:
+    def places(self, dim: int, length: int) -> int:
         """At how many places it fits."""
         return (length + 2 * self.padding[dim] - self.span(dim)) // self.stride[dim] + 1
 
@@ -98,7 +98,7 @@ class _Rows:
 
     def patches(self, batch: Array, window: Window) -> Array:
         """For each output row, the matrix whose columns are its patches. See Note [Patches]."""
-        image, width = self.padded(batch, *window.padding), window.count(1, batch.shape[3])
+        image, width = self.padded(batch, *window.padding), window.places(1, batch.shape[3])
         shifted = self.new(self.xp.empty, (*image.shape[1:3], window.size[1]), width, batch.dtype)
         for offset in range(window.size[1]):
             shifted[:, :, :, offset] = image[..., window.tap(1, offset, width)]
@@ -118,7 +118,7 @@ def _portions(xp: Backend, groups: int, images: int, width: int) -> list[_Rows]:
 )
 def conv(xp: Backend, x: Array, weight: Array, bias: Array | None, window: Window, groups: int) -> Array:
     images, _, height, width = x.shape
-    out = xp.empty((images, weight.shape[0], window.count(0, height), window.count(1, width)), x.dtype)
+    out = xp.empty((images, weight.shape[0], window.places(0, height), window.places(1, width)), x.dtype)
     matrix = weight.swapaxes(1, 2).reshape(groups, 1, weight.shape[0] // groups, math.prod(weight.shape[1:]))
     for rows in _portions(xp, groups, images, out.shape[3]):
         product = xp.matmul(matrix, rows.patches(x, window))

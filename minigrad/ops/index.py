@@ -145,10 +145,7 @@ def _as_entry(entry: Any) -> Any:
         parts = (entry.start, entry.stop, entry.step)
         if not all(part is None or hasattr(part, "__index__") for part in parts):
             raise TypeError(f"slice indices must be integers or None, not {entry}. Use // or int(...).")
-        start, stop, step = (None if part is None else operator.index(part) for part in parts)
-        if step is not None and step < 1:
-            raise ValueError(f"a slice's step must be greater than zero, not {step}. To reverse, use flip.")
-        return slice(start, stop, step)
+        return slice(*(None if part is None else operator.index(part) for part in parts))
     if isinstance(entry, (np.integer, np.bool_)):
         return entry.item()
     if isinstance(entry, np.ndarray) and entry.dtype.kind in "iu" and entry.dtype != np.uint8:
@@ -178,11 +175,8 @@ def _parse(input: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
     if type(key) is int and shape and -shape[0] <= key < shape[0]:
         return (key, ...), {}
     if isinstance(key, list) and len(key) < 32:  # PyTorch reads a short list of lists as a tuple of them
-        key = (
-            tuple(key)
-            if any(isinstance(each, (list, tuple, slice)) or getattr(each, "ndim", 0) for each in key)
-            else key
-        )
+        nested = any(isinstance(each, (list, tuple, slice)) or getattr(each, "ndim", 0) for each in key)
+        key = tuple(key) if nested else key
     entries = [_as_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
     spare = len(shape) - sum(map(_dims_used, entries))
     if spare < 0:
@@ -209,6 +203,8 @@ def _parse(input: Tensor, key: Any) -> tuple[Key, dict[int, Tensor]]:
                 spare = 0
             elif is_tensor(entry):
                 picks.update(enumerate(_indices(entry, input, dim), view_dim))
+            elif entry.step is not None and entry.step < 1:
+                raise ValueError(f"a slice's step must be greater than zero, not {entry.step}. To reverse, use flip.")
             basic += [entry] if isinstance(entry, slice) else [slice(None)] * count
             dim, view_dim = dim + count, view_dim + count
     while basic and basic[-1] == slice(None):

@@ -11,7 +11,7 @@ from ..core.arguments import as_int, as_shape, public
 from ..core.devices import Device, backend_of
 from ..core.dispatch import is_tensor
 from ..core.dtypes import numpy_dtype
-from ..core.modes import switched
+from ..core.modes import switched, thread
 from ..core.writes import assign
 from .count import searchsorted
 from .create import DType, Shape, like, new_tensor, upload
@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from .pointwise import Operand
 
 _STATE_BYTES = (16, 16, 1, 4)  # PCG64: its state, its increment, and half a draw that it may be holding
+
+
+def _refuse_in_trace() -> None:
+    if thread.mode.tracer is not None:
+        raise thread.mode.tracer.seed_error()
 
 
 class Generator:
@@ -40,6 +45,7 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from `seed`."""
+        _refuse_in_trace()
         self._seed = as_int(seed, "a seed") % 2**64
         self._numpy = np.random.default_rng(self._seed)
         return self
@@ -61,10 +67,8 @@ class Generator:
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Go back to a position from `get_state`."""
-        if not is_tensor(new_state) or (new_state.dtype, new_state.shape) != (
-            dtypes.uint8,
-            (sum(_STATE_BYTES),),
-        ):
+        _refuse_in_trace()
+        if not is_tensor(new_state) or new_state.dtype != dtypes.uint8 or new_state.shape != (sum(_STATE_BYTES),):
             raise RuntimeError("this is no random state of minigrad's. Pass what get_rng_state() returned.")
         fields = np.split(new_state.numpy(force=True), np.cumsum(_STATE_BYTES)[:-1])
         state, inc, has_uint32, uinteger = (int.from_bytes(field.tobytes(), "little") for field in fields)

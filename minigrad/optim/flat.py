@@ -124,9 +124,8 @@ class FlatOptimizer(Optimizer):
         alike: dict[Any, list[Tensor]] = {}
         for param in params:
             alone = id(param) if param.numel() > _LARGE else None
-            alike.setdefault((param.dtype, param.device, _steps_taken(self.state.get(param, {})), alone), []).append(
-                param
-            )
+            steps = _steps_taken(self.state.get(param, {}))
+            alike.setdefault((param.dtype, param.device, steps, alone), []).append(param)
         with switched(grad=False, observers=(), tracer=None):
             bundles = [Bundle(each, names, self.state, self.counts_steps) for each in alike.values()]
         self._bundles[position] = names, self._marks(params), bundles

@@ -19,7 +19,7 @@ class LRScheduler:
         if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
             raise KeyError("to resume at last_epoch, first load the optimizer's state, which holds 'initial_lr'")
         self.optimizer, self.last_epoch, self._step_count = optimizer, last_epoch, 0
-        self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
+        self.base_lrs: list[Any] = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
         self.step()
 
     def get_lr(self) -> list[float]:

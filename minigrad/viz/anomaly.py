@@ -40,7 +40,7 @@ class _Detector(record):
 
     def gradient(self, node: Node, grad: Any, slot: int, part: Any) -> None:
         if node.sweep != self.sweep:
-            self.sweep, self.root, self.bad_parts, self._names = node.sweep, node, {}, {}
+            self.sweep, self.root, self.bad_parts, self._names, self._copies = node.sweep, node, {}, {}, {}
         source = node.edges[slot]
         assert source is not None
         values = to_host(source.backend, part._data if is_tensor(part) else part)

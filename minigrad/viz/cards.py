@@ -40,7 +40,7 @@ def _attributes(given: dict[str, object]) -> str:
     return "".join(f' {name}="{value}"' for name, value in given.items())
 
 
-def cell(content: str = "", **attributes: object) -> str:
+def cell(content: str = "", /, **attributes: object) -> str:
     return f"<td{_attributes(attributes)}>{content}</td>"
 
 

@@ -38,7 +38,7 @@ def diagnose(subject: Any, /, *others: Any) -> Report:
     if is_call:
         with switched(observers=(*thread.mode.observers, writes)):
             graph = look(subject, *others)
-        watched, asked = _trainable(subject, others), {}
+        watched, asked = _trainable(subject, others), dict[str, Tensor]()
     else:
         watched, asked = _wanted(subject, others)
         graph = look(subject)
@@ -58,7 +58,8 @@ def diagnose(subject: Any, /, *others: Any) -> Report:
         if not findings:
             raise DataGone(gone.what, "diagnose") from None
         notes.append(f"There may be more: {gone.what}. Compute inside `with minigrad.record():` to check the rest.")
-    return Report(findings, _checked(graph), notes + _notes(graph, findings, bool(watched)))
+    watching = any(tensor.requires_grad for tensor in watched.values())
+    return Report(findings, _checked(graph), notes + _notes(graph, findings, watching))
 
 
 def _in_gradients(graph: Graph, watched: dict[str, Tensor], asked: dict[str, Tensor]) -> list[Finding]:
@@ -68,6 +69,7 @@ def _in_gradients(graph: Graph, watched: dict[str, Tensor], asked: dict[str, Ten
         *nonfinite.in_gradients(graph),
         *zeros.in_gradients(graph, names, in_question),
         *depth.along_the_graph(graph),
+        *depth.inside_recurrent_layers(graph),
     ]
 
 
@@ -82,6 +84,8 @@ def _with_gradients(graph: Graph) -> Graph:
         raise graph.error
     if graph.error and "second time" in str(graph.error):
         raise DataGone("backward() has freed what a Function saved, so diagnose must come before it")
+    if graph.error and "inplace operation" in str(graph.error):
+        raise DataGone("what a Function saved has been overwritten")
     if graph.error:
         raise graph.error
     return graph

@@ -67,7 +67,7 @@ class Box:
         return box
 
     @property
-    def token(self) -> Hashable:
+    def token(self) -> object:
         """What is alike in each iteration of a loop."""
         head = self.head
         return type(self.call.module) if self.call else (head.op, len(head.inputs), head.line)

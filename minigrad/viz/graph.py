@@ -67,11 +67,11 @@ class Vertex:
 
     @property
     def line(self) -> Line | None:
-        return self.trace and self.trace.line
+        return self.trace.line if self.trace else None
 
     @property
     def scope(self) -> Scope | None:
-        return self.trace and self.trace.scope
+        return self.trace.scope if self.trace else None
 
     @property
     def is_view(self) -> bool:

@@ -90,12 +90,12 @@ class _SidePass(Sweep, Observer):
         super().__init__(watcher=self)
         self.vertices, self.check_versions = graph.by_node, check_versions
 
+    def _remember(self, node: Node, grad: Any, began: int) -> None:
+        self.vertices[node].grad = to_host(node.backend, grad)
+
     def gradient(self, node: Node, grad: Any, slot: int, part: Any) -> None:
-        vertex = self.vertices[node]
-        if vertex.grad is None:
-            vertex.grad = to_host(node.backend, grad)
         if not node.op.kind:  # a Function's backward is called only here. Other parts are worked out on demand.
-            vertex.inputs[[edge.slot for edge in vertex.inputs].index(slot)].part = to_host(node.backend, part)
+            next(edge for edge in self.vertices[node].inputs if edge.slot == slot).part = to_host(node.backend, part)
 
     def _unpack(self, node: Node, edges: tuple[Node | None, ...]) -> tuple[Any, ...]:
         needed = node.op.reads(edges)
@@ -129,19 +129,17 @@ def side_backward(graph: Graph, check_versions: bool = False, seed: Callable[[Ve
     graph.summed = len(seeds) > 1 or any(start._data.size != 1 for _, start in seeds)
     try:
         with _undisturbed([]), switched(observers=(), levels=()):
-            found = _SidePass(graph, check_versions).run(seeds)
+            _SidePass(graph, check_versions).run(seeds)
     except RuntimeError as error:
         graph.error = error
-    else:
-        for node, grad in found.items():
-            graph.by_node[node].grad = to_host(node.backend, grad)
 
 
 @contextmanager
 def _undisturbed(objects: list[Named]) -> Iterator[None]:
     """Afterwards, put back the random state, and the tensors, modules and optimizers among `objects`."""
     with ExitStack() as undo:
-        for _, value in [("", default_generator), *objects]:
+        values: list[Any] = [default_generator, *(value for _, value in objects)]
+        for value in values:
             if type(value) is Generator:
                 undo.callback(value.set_state, value.get_state())
             elif is_module(value):

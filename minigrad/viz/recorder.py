@@ -121,7 +121,7 @@ class record(Observer):
         self._scopes: dict[FrameType, Scope] = {}  # of the module calls under way
         self._frame: FrameType | None = None  # the user's, at the last op
         self._copies: dict[int, tuple[weakref.ref[Tensor], Memory, int, Array]] = {}  # of large tensors, by id
-        self._constants: list[tuple[int, Node]] = []
+        self._constants: dict[int, int] = {}  # the time of each one's shadow, by id
 
     def __enter__(self) -> record:
         thread.mode.set(observers=(*thread.mode.observers, self))
@@ -132,10 +132,10 @@ class record(Observer):
         others.remove(self)
         thread.mode.set(observers=tuple(others))
         self._read_locals(self._frame)
-        for key, shadow in self._constants:  # a data set must not keep its copy alive
-            if _shadows.get(key, (None, None))[1] is shadow:
+        for key, time in self._constants.items():  # a data set must not keep its copy alive
+            if key in _shadows and _shadows[key][1].time == time:
                 del _shadows[key]
-        self._frame, self._scopes, self._copies, self._constants = None, {}, {}, []
+        self._frame, self._scopes, self._copies, self._constants = None, {}, {}, {}
 
     def op(self, op: Any, args: tuple[Any, ...], result: Tensor) -> None:
         node = result._node
@@ -164,7 +164,8 @@ class record(Observer):
         data, memory = tensor._data, tensor._memory
         if data.size <= SMALL:
             return data.copy()
-        owner, was_on, since, copy = self._copies.get(id(tensor), (lambda: None, None, 0, None))
+        unknown: Any = lambda: None, None, 0, None
+        owner, was_on, since, copy = self._copies.get(id(tensor)) or unknown
         known = owner() is tensor and was_on is memory and copy.shape == data.shape
         if not (known and (untouched(memory, since) or (copy == data).all())):
             copy = data.copy() if fresh is None else fresh
@@ -186,7 +187,7 @@ class record(Observer):
 
     def _constant(self, tensor: Tensor) -> Node:
         shadow = _attach(tensor, self._shadow(None, (), tensor))
-        self._constants.append((id(tensor), shadow))
+        self._constants[id(tensor)] = shadow.time
         return shadow
 
     def _sources(self, args: tuple[Any, ...]) -> tuple[Node | None, ...]:

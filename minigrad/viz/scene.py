@@ -163,7 +163,7 @@ class Scene:
     def _flow(self, edge: Edge) -> Json:
         target = edge.target
         only_this = [link if slot == edge.slot else None for slot, link in enumerate(target.node.edges)]
-        step = {
+        step: dict[str, Any] = {
             "kind": "backward",
             "edge": edge.id,
             "from": target.id,

@@ -57,8 +57,9 @@ def test_views_show_the_cpus_numbers(name, viz):
     assert on_gpu == on_cpu
 
 
-def test_a_cpu_scalar_is_drawn_moving_to_the_gpu(viz):
-    assert "move(" in minigrad.draw(formula, leaves("cuda")[0], leaves("cpu")[1]).source
+def test_a_cpu_scalar_beside_a_gpu_tensor_is_drawn_with_its_gradient(viz):
+    mixed, plain = (minigrad.draw(minigrad.mul, leaves(device)[0], leaves("cpu")[1]) for device in ("cuda", "cpu"))
+    assert mixed.source == plain.source
 
 
 def test_the_benchmark_gives_the_cpus_losses(capsys):

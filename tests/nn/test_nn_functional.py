@@ -53,7 +53,10 @@ FUSED = {
     "bce": (lambda x, y: F.binary_cross_entropy(x.sigmoid(), y.sigmoid()), [(3,), (3,)]),
     "bce_with_logits": (F.binary_cross_entropy_with_logits, [(3,), (3,)]),
     "gelu_tanh": (lambda x: F.gelu(x, "tanh"), [(4,)]),
-    **{name: (getattr(F, name), [(4,)]) for name in "gelu silu elu leaky_relu softplus logsigmoid hardtanh".split()},
+    **{
+        name: (getattr(F, name), [(4,)])
+        for name in ["gelu", "silu", "elu", "leaky_relu", "softplus", "logsigmoid", "hardtanh"]
+    },
     "rnn": recurrent(nn.RNN),
     "rnn_relu": recurrent(nn.RNN, nonlinearity="relu"),
     "gru": recurrent(nn.GRU),

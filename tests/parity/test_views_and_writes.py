@@ -10,8 +10,6 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-import minigrad
-
 VIEWS = {
     "first": lambda x: x[0],
     "column": lambda x: x[..., -1],
@@ -60,7 +58,9 @@ def start(T, shape):
 
 
 def weighted(T, tensors):
-    weights = (T.tensor(np.cos(np.arange(each.numel()) + 1.0 * at).reshape(each.shape)) for at, each in enumerate(tensors))
+    weights = (
+        T.tensor(np.cos(np.arange(each.numel()) + 1.0 * at).reshape(each.shape)) for at, each in enumerate(tensors)
+    )
     return sum((each * weight).sum() for each, weight in zip(tensors, weights))
 
 

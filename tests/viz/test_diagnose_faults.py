@@ -183,7 +183,7 @@ def test_zeros_as_first_weights_are_a_fault_only_if_they_are_stuck():
 LOSSES = {
     "squares": lambda guess, y: ((guess - y) ** 2).mean(),
     "reversed": lambda guess, y: (y - guess).abs().sum(),
-    "rows first": lambda guess, y: (guess - y).pow(2).sum(1).mean(),
+    "rows first": lambda guess, y: (guess - y).pow(2).sum(-1).mean(),
     "mse_loss": F.mse_loss,
     "huber": F.huber_loss,
     "likelihood": lambda guess, y: -(y * guess.sigmoid().log() + (1 - y) * (1 - guess.sigmoid()).log()).mean(),
@@ -290,6 +290,10 @@ def test_a_state_carried_over_from_the_last_step():
     state.backward()
     assert "detach()" in only(diagnose(state * w), "freed").fix
     assert not diagnose(state.detach() * w)
+    loss = (state * w).exp()
+    with pytest.raises(RuntimeError, match="second time"):
+        loss.backward()
+    assert "`tanh`" in only(diagnose(loss), "freed").cause
 
 
 # Depth

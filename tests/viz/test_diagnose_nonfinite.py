@@ -55,7 +55,7 @@ FAULTS = {
     "mean of nothing": (lambda x: x[x > 5].mean(), [1.0, 2.0], "mean", ["no elements"]),
     "overflow": (lambda x: (x @ x).sum(), [1e30, 1e30], "matmul", ["too large"]),
     "all masked": (lambda x: x.masked_fill(FUTURE > 0, -inf).softmax(1)[0, 0], [1.0, 2.0], "softmax", ["Every score"]),
-    "mask by product": (lambda x: (x + FUTURE * -inf)[1, 0], [1.0, 2.0], "mul", ["0 × −inf = NaN"]),
+    "mask by product": (lambda x: (x + FUTURE * -inf)[1, 0], [1.0, 2.0], "mul", ["0 × (−inf) = NaN"]),
     "in place": (lambda x: x.clone().log_().sum(), [0.0], "log_", ["log(0)"]),
     "a Function": (lambda x: Careless.apply(x)[0].sum(), [1.0, 0.0], "Careless", ["`x[1]`", "own code"]),
     "before a Function": (lambda x: Careless.apply(x.log())[1].sum(), [2.0, -1.0], "log", ["log(−1)"]),
@@ -198,5 +198,6 @@ def test_detect_anomaly_does_not_hoard_a_training_run():
             state.sum().backward()
             total = total + state.detach().sum()
             if step in (9, 59):
+                gc.collect()
                 counts.append(sum(type(each) is Node for each in gc.get_objects()))
     assert counts[1] <= counts[0]

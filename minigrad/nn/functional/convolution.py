@@ -108,7 +108,7 @@ def _convolve(
         sides = margins(padding, size, stride, dilation)
         input, padding = (input, sides[::-2]) if sides[::2] == sides[1::2] else (pad(input, sides), 0)
     window, images = as_window(dims, size, stride, padding, dilation), _as_batch(input, dims)
-    if min(window.count(dim, images._data.shape[2 + dim]) for dim in (0, 1)) < 1:
+    if min(window.places(dim, images._data.shape[2 + dim]) for dim in (0, 1)) < 1:
         raise RuntimeError(
             f"conv{dims}d: Kernel size can't be greater than the padded input size: the kernel spans "
             f"{(window.span(0), window.span(1))[-dims:]}, and the input has shape {input._data.shape}. Add padding."

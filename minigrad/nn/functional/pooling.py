@@ -26,7 +26,7 @@ def _plan(
     images, starts = input if dims == 2 else input.unsqueeze(-2), []
     for dim, length in enumerate(images._data.shape[-2:]):
         margin, step = window.padding[dim], window.stride[dim]
-        count = window.count(dim, length + (step - 1) * ceil)
+        count = window.places(dim, length + (step - 1) * ceil)
         places = range(-margin, min(count * step - margin, length), step)  # none starts beyond the image
         if 2 * margin > window.size[dim] or not places:
             raise RuntimeError(
@@ -93,7 +93,8 @@ def _avg_pool(
     dims: int, input: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool, count_pad: bool
 ) -> Tensor:
     total, window, starts = _plan(f"avg_pool{dims}d", dims, input, size, stride, padding, 1, ceil_mode)
-    sides, counts = [], []
+    sides: list[int] = []
+    counts = []
     for places, span, length in zip(starts, window.size, total.shape[-2:]):
         sides = [-places.start, max(places[-1] + span - length, 0), *sides]
         low, high = (places.start, length - places.start) if count_pad else (0, length)

@@ -55,6 +55,7 @@ def _crossed(vertex: Vertex) -> tuple[Edge, Edge] | None:
 def _on_purpose(vertex: Vertex, column: Edge, row: Edge, inflated: set[Vertex]) -> bool:
     """Whether this looks like an outer product or a table of pairs."""
     made, memories = column.source, vertex.node.memories
+    is_view = bool(getattr(memories[column.slot], "shared", 0))
     if vertex.op == "mse_loss":
         return False
     if memories[column.slot] is memories[row.slot]:  # x[:, None] - x
@@ -70,7 +71,7 @@ def _on_purpose(vertex: Vertex, column: Edge, row: Edge, inflated: set[Vertex]) 
             seen.add(user)
             if user in inflated:
                 table.append(user)
-            elif user.op not in _TOTALS or user.size > 1 and getattr(memories[column.slot], "shared", 0):
+            elif user.op not in _TOTALS or user.size > 1 and is_view:
                 return True
     return False
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..formulas import number
 from ..graph import Graph, Vertex
-from ..report import Finding, called, listed
+from ..report import Finding, called, listed, op_of
 
 FEWEST_STAGES = 4
-CHANGE = 1e4  # from one end to the other
-FORGOTTEN = 1e7  # if the late steps still teach every weight: here the early steps' share is lost in rounding
+CHANGE = 4  # powers of ten, from one end to the other
+FORGOTTEN = 7  # if the late steps still teach every weight: here the early steps' share is lost in rounding
 
 _LAYERS = ("linear", "matmul", "einsum", "conv")
 _SQUASHING = ("sigmoid", "tanh")
@@ -21,27 +21,48 @@ _SQUASHING = ("sigmoid", "tanh")
 def along_the_graph(graph: Graph) -> Iterator[Finding]:
     depth = _depths(graph)
     path = _longest_path(depth)
-    stages = [stage for stage in _stages(path) if 0 < _size(stage) < np.inf]
-    if len(stages) < FEWEST_STAGES:
-        return
-    logs = np.log10([_size(stage) for stage in stages])
+    stages = [stage for stage in _stages(path) if 0 < _size(stage.grad) < np.inf]
+    start, decades = _trend([_size(stage.grad) for stage in stages])
+    if decades < 0 and not _is_gated(path, len(stages)):
+        middle, first, last = stages[(start + len(stages)) // 2], stages[start], stages[-1]
+        early = [each for each in depth if each.kind == "leaf" and depth[each] > depth[middle]]
+        starved = any(_size(leaf.grad) < (_size(first.grad) * _size(last.grad)) ** 0.5 for leaf in early)
+        is_network = first.op.startswith(_LAYERS) and any(each.op in (*_SQUASHING, "relu") for each in path)
+        if -decades > (CHANGE if starved else FORGOTTEN if is_network else np.inf):
+            yield _between_stages(graph, path, stages[start:])
+    elif decades > CHANGE:
+        yield _between_stages(graph, path, stages[start:])
+
+
+def inside_recurrent_layers(graph: Graph) -> Iterator[Finding]:
+    """A whole sequence is one op there, but the gradient of its input has a row for each step."""
+    for vertex in graph.vertices:
+        if vertex.op in ("rnn", "gru", "lstm") and (part := vertex.inputs[0].part) is not None:
+            sizes = [size for size in map(_size, part) if 0 < size < np.inf]
+            start, decades = _trend(sizes)
+            if decades > CHANGE or (-decades > FORGOTTEN and vertex.op == "rnn"):
+                marks = {vertex: f"gradient norm {number(sizes[-1], 2)} to {number(sizes[start], 2)}"}
+                yield _finding(graph, sizes[start:], "step", f"of {op_of(vertex, graph)}", marks)
+                return
+
+
+def _trend(sizes: list[float]) -> tuple[int, float]:
+    """Where a steady change of the gradient ends, and by how many powers of ten it has grown on its way back there."""
+    if len(sizes) < FEWEST_STAGES:
+        return 0, 0
+    logs = np.log10(sizes)
     quarters = np.array_split(logs, 4)
-    rises = np.diff([np.median(quarter) for quarter in quarters])  # one jump, as from a tiny factor, is no trend
-    if (rises < -0.2).all() and quarters[0].max() - logs[-1] > np.log10(CHANGE):
-        yield _finding(graph, path, stages[quarters[0].argmax() :], grows=True)
-    elif (rises > 0.2).all() and not _is_gated(path, len(stages)):
-        stages = stages[quarters[0].argmin() :]
-        first, last = _size(stages[0]), _size(stages[-1])
-        early = [each for each in depth if each.kind == "leaf" and depth[each] > depth[stages[len(stages) // 2]]]
-        starved = any(_size(leaf) < (first * last) ** 0.5 for leaf in early)
-        is_network = stages[0].op.startswith(_LAYERS) and any(each.op in (*_SQUASHING, "relu") for each in path)
-        if last / first > (CHANGE if starved else FORGOTTEN if is_network else np.inf):
-            yield _finding(graph, path, stages, grows=False)
+    rises = np.diff([np.median(quarter) for quarter in quarters])
+    if not ((rises > 0.2).all() or (rises < -0.2).all()):
+        return 0, 0
+    start = int(quarters[0].argmin() if rises[0] > 0 else quarters[0].argmax())
+    steps = np.diff(logs[start:])
+    steps[np.abs(steps).argmax()] = np.median(steps)  # one jump, as from a tiny factor, is no trend
+    return start, -steps.sum()
 
 
-def _size(vertex: Vertex) -> float:
-    """The norm of the gradient."""
-    return np.nan if vertex.grad is None else float(np.hypot.reduce(vertex.grad.astype(float), None, initial=0))
+def _size(grad: np.ndarray | None) -> float:
+    return np.nan if grad is None else float(np.hypot.reduce(grad.astype(float), None, initial=0))
 
 
 def _depths(graph: Graph) -> dict[Vertex, int]:
@@ -82,17 +103,25 @@ def _is_gated(path: list[Vertex], stages: int) -> bool:
     return len(gated) >= stages / 2
 
 
-def _finding(graph: Graph, path: list[Vertex], stages: list[Vertex], grows: bool) -> Finding:
-    first, last, count = stages[0], stages[-1], len(stages)
+def _between_stages(graph: Graph, path: list[Vertex], stages: list[Vertex]) -> Finding:
+    first, last = stages[0], stages[-1]
     leaves = [{edge.source for edge in stage.inputs if edge.carries_grad} for stage in stages[-2:]]
-    is_layer = first.op.startswith(_LAYERS)
-    unit = "layer" if is_layer and not leaves[0] & leaves[1] else "step"
-    factor = number((_size(first) / _size(last)) ** (1 / (count - 1)), 2)
+    unit = "layer" if first.op.startswith(_LAYERS) and not leaves[0] & leaves[1] else "step"
+    marks = {stage: f"gradient norm {number(_size(stage.grad), 2)}" for stage in (first, last)}
+    span = f"from {_stage(graph, last)} back to {_stage(graph, first)}"
+    finding = _finding(graph, [_size(stage.grad) for stage in stages], unit, span, marks)
+    if finding.kind == "vanishing" and any(each.op == "sigmoid" for each in path):
+        finding.cause += " A sigmoid's slope is at most 0.25."
+    return finding
+
+
+def _finding(graph: Graph, sizes: list[float], unit: str, span: str, marks: dict[Vertex, str]) -> Finding:
+    count, grows = len(sizes), sizes[0] > sizes[-1]
+    factor = number((sizes[0] / sizes[-1]) ** (1 / (count - 1)), 2)
     samples = sorted({round(at) for at in np.linspace(0, count - 1, 4)}, reverse=True)
-    sizes = listed(number(_size(stages[at]), 2) for at in samples)
     cause = (
         f"The chain rule multiplies the gradient by about {factor} at each {unit} on its way back. Over {count} "
-        f"{unit}s, from {_stage(graph, last)} back to {_stage(graph, first)}, its norm goes {sizes}. "
+        f"{unit}s {span}, its norm goes {listed(number(sizes[at], 2) for at in samples)}. "
     )
     if grows:
         cause += "One update can then throw the weights far off, and the loss to NaN."
@@ -103,13 +132,10 @@ def _finding(graph: Graph, path: list[Vertex], stages: list[Vertex], grows: bool
         fix = "Use an `LSTM` or a `GRU`, a shorter sequence, or a path that skips ahead, as in `h = h + f(h)`."
     else:
         cause += "So the early layers hardly learn."
-        if any(each.op == "sigmoid" for each in path):
-            cause += " A sigmoid's slope is at most 0.25."
         fix = "Use ReLU with `nn.init.kaiming_normal_`, add `LayerNorm`, or let each block be skipped: `x = x + f(x)`."
-    marks = {stage: f"gradient norm {number(_size(stage), 2)}" for stage in (first, last)}
     kind, verb = ("exploding", "explodes") if grows else ("vanishing", "vanishes")
     title = f"The gradient {verb} with depth: × {factor} at each of {count} {unit}s"
-    return Finding(kind, title, cause, fix, graph, marks, [("computed", first.line)])
+    return Finding(kind, title, cause, fix, graph, marks, [("computed", next(iter(marks)).line)])
 
 
 def _stage(graph: Graph, vertex: Vertex) -> str:

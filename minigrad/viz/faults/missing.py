@@ -42,7 +42,8 @@ _RECORD = "To find the line, call `minigrad.diagnose(fn, *inputs)`, or compute i
 def in_tensors(graph: Graph, watched: dict[str, Tensor], asked: Container[str]) -> Iterator[Finding]:
     """Unless they were `asked` about, tensors are taken to be frozen or intermediate on purpose."""
     live = upstream(graph.outputs, by_gradient=True)
-    strays, frozen = {}, {}
+    strays: dict[str, Tensor] = {}
+    frozen: dict[str, Tensor] = {}
     for name, tensor in watched.items():
         vertex = graph.vertex_of(tensor)
         if not tensor.requires_grad:
@@ -100,7 +101,8 @@ def _not_required(graph: Graph, tensors: dict[str, Tensor]) -> Finding:
         fix = f"Make it floating point first: `{name} = {name}.float().requires_grad_()`."
     elif (node := origin(tensor)) and (trace := trace_of(node)) and not trace.grad_mode:
         cause += f" `{name}` was computed under `no_grad`, so it is a new tensor that does not ask."
-        fix = f"If that line is an update, write it in place: `{name} -= lr * {name}.grad`. Otherwise call `{name}.requires_grad_()` on it."
+        fix = f"If that line is an update, write it in place: `{name} -= lr * {name}.grad`. "
+        fix += f"Otherwise call `{name}.requires_grad_()` on it."
     places = [("made", each.line) if each.inputs else ("used", each.uses[0].target.line) for each in marks if each.uses]
     title = f"{no_gradient(tensors)}: `requires_grad` is False"
     return Finding("no gradient", title, cause, fix, graph, marks, places[:1])

@@ -164,7 +164,7 @@ def _branch_not_taken(graph: Graph, origin: Spot, result: Spot, slope: float, pr
         f"{_event(origin)}, and the slope of `{result.vertex.op}` is {number(slope)}. {dropped}, so the loss is fine "
         f"and a gradient of 0 comes back. But backward still multiplies that by the slope, and {product}. {sequel}"
     )
-    title = f"NaN is born in {op_of(vertex, graph) if vertex.inputs else called(vertex)}: 0 × {number(slope)}"
+    title = f"NaN is born in {op_of(vertex, graph) if vertex.inputs else called(vertex)}: 0 × {number(abs(slope))}"
     marks, places = {vertex: f"0 × {number(slope)} = NaN"}, [("born", vertex.line)]
     fix = advice(vertex, origin.at)[1] if vertex.inputs else GIVEN[1]
     if chooser:

@@ -41,12 +41,23 @@ def _saved(vertex: Vertex) -> list[tuple[Vertex, Memory, int]]:
     return [(sources[slot], memory, node.time) for slot in slots if (memory := node.memories[slot])]
 
 
+def _ahead_of_backward(graph: Graph) -> set[Vertex]:
+    """What backward has yet to get through: all if it has not run, and the rest if it stopped with an error."""
+    live = upstream(graph.outputs, by_gradient=True)
+    if any(output.node.saved is not None for output in graph.outputs):
+        return live
+    sweep = max(output.node.sweep for output in graph.outputs)
+    visited = [vertex for vertex in live if getattr(vertex.node, "sweep", 0) >= sweep]
+    if any(vertex.kind == "leaf" for vertex in visited):
+        return set()  # it finished, so the optimizer's step has harmed nothing
+    stopped = min(vertex.node.time for vertex in visited)
+    return {vertex for vertex in live if vertex.node.time <= stopped}
+
+
 def in_saved(graph: Graph, writes: Writes) -> Iterator[Finding]:
-    if all(output.node.saved is None for output in graph.outputs):
-        return  # backward has run, so the optimizer's step has harmed nothing
-    live, reported = upstream(graph.outputs, by_gradient=True), set()
+    ahead, reported = _ahead_of_backward(graph), set()
     for vertex in reversed(graph.vertices):
-        if vertex.kind != "op" or vertex not in live or vertex.node.noted("recompute"):
+        if vertex.kind != "op" or vertex not in ahead or vertex.node.noted("recompute"):
             continue
         for source, memory, since in _saved(vertex):
             if vertex.node.saved is None:
@@ -83,7 +94,7 @@ def _freed(graph: Graph, vertex: Vertex) -> Finding:
     return Finding(
         "freed",
         "Part of this graph was used up by an earlier backward pass",
-        f"That pass freed what {op_of(vertex, graph)} had saved, so `backward()` will raise an error when it gets there.",
+        f"That pass freed what {op_of(vertex, graph)} had saved, so `backward()` will fail when it gets there.",
         "If a tensor is carried from one step to the next, such as a hidden state or a running total, `detach()` it. "
         "If it is computed once before the loop, compute it inside. For two losses of one forward pass, add them up.",
         graph,

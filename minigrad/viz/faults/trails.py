@@ -98,7 +98,7 @@ def bad_input(vertex: Vertex, at: Index) -> Spot | None:
         return known(to_host(xp, node.op.bind(xp)(*arguments)), vertex)[at]
 
     for edge in suspects:  # let the bad inputs back in, one at a time
-        with contextlib.suppress(RuntimeError):  # a healed matrix may be singular
+        with np.errstate(all="ignore"), contextlib.suppress(RuntimeError):  # a healed matrix may be singular
             if np.isfinite(rerun(arrays[edge])):
                 continue
             return _culprit(edge.source, arrays[edge], rerun)
