@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import re
 from typing import Any
 
 from .program import UNKNOWN, Instruction, Program, Value
 
 _WORTH_A_BUFFER = 2048  # for fewer elements, a new array costs next to nothing
 _OFTEN = 8
+_MOST_NESTED = 4  # operations on one line
+_SLOT = re.compile(r"(?<!\{)\{(\d+)\}")
 
 
 def fold_constants(program: Program) -> None:
@@ -48,16 +51,10 @@ def drop_repeats(program: Program) -> None:
         elif len(instruction.results) == 1 and not instruction.has_effect:
             (result,) = instruction.results
             is_view, same_layout = result.base is not None, bool(inputs) and result.layout == inputs[0].layout
-            if is_view and same_layout and result.root is inputs[0].root and result.size > 1:
-                twin = (
-                    inputs[0] if instruction.template.startswith(("{0}.reshape", "{0}[")) and _whole(result) else None
-                )
-            elif (
-                not is_view
-                and result not in last_write
-                and same_layout
-                and instruction.template.startswith("{0}.copy(")
-            ):
+            if is_view and same_layout and result.root is inputs[0].root:
+                is_reshape = instruction.template.startswith("{0}.reshape")
+                twin = inputs[0] if is_reshape or (instruction.template.startswith("{0}[") and _whole(result)) else None
+            elif instruction.template.startswith("{0}.copy(") and same_layout and result not in last_write:
                 twin = inputs[0] if last_write.get(_memory(inputs[0]), -1) < at else None
             if twin is None and (is_view or result not in last_write):
                 key = (instruction.template, *inputs, *[writes[_memory(value)] for value in inputs if not is_view])
@@ -137,6 +134,7 @@ def reuse_buffers(program: Program) -> None:
                 target = buffer_of[result] = free[result.layout].pop() if free[result.layout] else _new_buffer(result)
             instruction.template = instruction.with_out.replace("{out}", f"{{{len(instruction.inputs)}}}")
             instruction.inputs.append(target)
+            instruction.is_operator, instruction.reuses = False, True
         for root in dying:
             if root in buffer_of:
                 free[root.layout].append(buffer_of[root])
@@ -166,4 +164,39 @@ def box_numbers(program: Program) -> None:
                 instruction.inputs[slot] = boxed
 
 
-PASSES = (fold_constants, drop_repeats, drop_dead, separate_outputs, box_numbers, reuse_buffers)
+def nest_expressions(program: Program) -> None:
+    """Write a step that only the next line uses inside that line, so that a rule reads as one formula."""
+    uses = collections.Counter([value for each in program.instructions for value in each.inputs])
+    uses.update([*program.outputs, *program.gradients])
+
+    def only_feeds(inner: Instruction, outer: Instruction) -> bool:
+        if inner.unpacks or inner.has_effect or inner.reuses or not inner.results or inner.part != outer.part:
+            return False
+        (value,) = inner.results
+        is_worth_a_name = value.is_tensor or value.gradient_of is not None or value is outer.writes
+        return uses[value] == 1 and value in outer.inputs and not is_worth_a_name
+
+    kept: list[tuple[Instruction, int]] = []
+    for outer in program.instructions:
+        count = 1
+        while kept and count + kept[-1][1] <= _MOST_NESTED and only_feeds(kept[-1][0], outer):
+            inner, inner_count = kept.pop()
+            _nest(inner, outer)
+            count += inner_count
+        kept.append((outer, count))
+    program.instructions = [instruction for instruction, _ in kept]
+
+
+def _nest(inner: Instruction, outer: Instruction) -> None:
+    slot = outer.inputs.index(inner.results[0])
+    code = _SLOT.sub(lambda found: f"{{{int(found[1]) + len(outer.inputs)}}}", inner.template)
+    if inner.is_operator and (outer.is_operator or re.search(rf"\{{{slot}\}}[.\[]", outer.template)):
+        code = f"({code})"
+    outer.template = _SLOT.sub(lambda found: code if int(found[1]) == slot else found[0], outer.template)
+    outer.inputs[slot] = _NESTED
+    outer.inputs += inner.inputs
+
+
+_NESTED = Value("", literal="")  # fills the slot that a nested expression has left
+
+PASSES = (fold_constants, drop_repeats, drop_dead, separate_outputs, box_numbers, reuse_buffers, nest_expressions)

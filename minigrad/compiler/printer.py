@@ -67,11 +67,17 @@ class _Names:
             return value.literal
         if value not in self.given:
             of = value.gradient_of
-            self.given[value] = self.fresh(value.hint if of is None else f"grad_{self.given.get(of, of.hint)}")
+            self.given[value] = self.fresh(_hint(value) if of is None else f"grad_{self.given.get(of, of.hint)}")
         return self.given[value]
 
     def all(self, values: list[Value]) -> str:
         return ", ".join(map(self, values))
+
+
+def _hint(value: Value) -> str:
+    if not (value.is_constant and value.shape is not None) or value.hint.startswith(("buffer", "number")):
+        return value.hint
+    return "ones" if value.size > 1 and (value.known == 1).all() else "constant"
 
 
 def _commented(code: str, values: list[Value]) -> str:

@@ -22,6 +22,7 @@ class Value:
     known: Any = UNKNOWN  # its contents, if they follow from constants alone
     is_input: bool = False
     is_constant: bool = False  # no instruction computes it
+    is_tensor: bool = False  # the user's code saw it, as opposed to a step inside an op or a rule
     literal: str | None = None  # how a number is written
     gradient_of: Value | None = None
 
@@ -47,6 +48,8 @@ class Instruction:
     unpacks: bool = False  # it gives a tuple
     with_out: str | None = None  # the template of the same call with out={out}, if there is one
     elementwise: bool = False
+    reuses: bool = False  # its result goes into an array that is there already
+    is_operator: bool = False  # as `a + b` is, it may need parentheses inside another expression
 
 
 @dataclass

@@ -7,7 +7,6 @@ as they are, and the compiler needs to know no op.
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import sys
 from collections.abc import Callable
@@ -53,12 +52,8 @@ class Recorder:
     def traced(self, actual: Any, hint: str, backend: Backend = CPU, **traits: Any) -> Traced:
         value = Value(hint, backend=backend, **traits)
         if hasattr(actual, "strides"):
-            value.shape, value.dtype, value.strides, value.size = (
-                actual.shape,
-                actual.dtype,
-                actual.strides,
-                actual.size,
-            )
+            value.shape, value.strides = actual.shape, actual.strides
+            value.dtype, value.size = actual.dtype, actual.size
             value.backend = CPU if isinstance(actual, (np.ndarray, np.generic)) else backend
         return Traced(actual, value, self)
 
@@ -73,12 +68,7 @@ class Recorder:
         if key not in self.constants:
             self.constants[key] = value = self.traced(actual, hint, known=actual, is_constant=True).value
             if is_number:
-                text = (
-                    repr(actual)
-                    if math.isfinite(actual)
-                    else repr(actual).replace("inf", "np.inf").replace("nan", "np.nan")
-                )
-                value.literal = text
+                value.literal = repr(actual).replace("inf", "np.inf").replace("nan", "np.nan")
         return self.constants[key]
 
     def text(self, argument: Any, found: list[Any]) -> str:
@@ -90,13 +80,10 @@ class Recorder:
                 return f"[{items}]" if kind is list else f"({items},)" if len(argument) == 1 else f"({items})"
             if kind is slice:
                 return f"slice({argument.start}, {argument.stop}, {argument.step})"
-            if argument is None or argument is ... or kind is str:
-                return (
-                    repr(argument)
-                    .replace("Ellipsis", "..." if argument is ... else "Ellipsis")
-                    .replace("{", "{{")
-                    .replace("}", "}}")
-                )
+            if argument is ...:
+                return "..."
+            if argument is None or kind is str:
+                return repr(argument).replace("{", "{{").replace("}", "}}")
             if isinstance(argument, np.dtype) or (kind is type and issubclass(argument, np.generic)):
                 return f"np.{np.dtype(argument).name}"
             if kind is type and argument.__module__ == "builtins":
@@ -226,6 +213,7 @@ def _operator(name: str, symbol: str, ufunc: str | None, reflected: bool = False
             lambda: function(actual_of(left), actual_of(right)),
             with_out=ufunc and f"{module}.{ufunc}({{0}}, {{1}}, out={{out}})",
             elementwise=name != "matmul",
+            is_operator=True,
         )
 
     return method
@@ -298,10 +286,10 @@ class Traced:
         self.recorder.record(template, found, lambda: self.actual.__setitem__(actual_of(key), actual_of(new)), self)
 
     def __neg__(self) -> Any:
-        return self.recorder.record("-{0}", [self], lambda: -self.actual, elementwise=True)
+        return self.recorder.record("-{0}", [self], lambda: -self.actual, elementwise=True, is_operator=True)
 
     def __invert__(self) -> Any:
-        return self.recorder.record("~{0}", [self], lambda: ~self.actual, elementwise=True)
+        return self.recorder.record("~{0}", [self], lambda: ~self.actual, elementwise=True, is_operator=True)
 
     def __abs__(self) -> Any:
         return self.recorder.record("abs({0})", [self], lambda: abs(self.actual), elementwise=True)

@@ -95,6 +95,8 @@ class Tracer(Recorder, Observer):
                 self.part = "forward" if thread.mode.grad else "update"
 
     def op(self, op: Any, args: tuple[Any, ...], result: Tensor) -> None:
+        if type(result._data) is Traced:
+            result._data.value.is_tensor = True
         if result._node is not None:
             self._value_of[result._node] = result._data.value
         frame: Any = sys._getframe(3)

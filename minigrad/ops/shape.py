@@ -39,7 +39,7 @@ def _unsqueeze(x: Array, dims: Ints) -> Array:
 
 @primitive("linear", lambda ops, grad, dim0, dim1: ops.transpose(grad, dim0, dim1), view=True)
 def _transpose(x: Array, dim0: int, dim1: int) -> Array:
-    return x.swapaxes(dim0, dim1)
+    return x.T if x.ndim == 2 and (dim0 - dim1) % 2 else x.swapaxes(dim0, dim1)
 
 
 @primitive("linear", lambda ops, grad, dims: ops.permute(grad, tuple(map(dims.index, sorted(dims)))), view=True)
