@@ -7,12 +7,12 @@ node comes up, its gradient is complete. Each rule then passes a part of it on a
 from __future__ import annotations
 
 from collections.abc import Collection
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.backend import Array, Backend
+from ..core.backend import CPU, Array, Backend
 from ..core.dispatch import is_tensor, tensor_ops, wrap
 from ..core.memory import SMALL, clock, memory_on, tick
 from ..core.modes import Observer, thread
@@ -70,27 +70,29 @@ class Sweep:
         pending, on_tensors, observers = self.pending, self.on_tensors, self.observers
         targets, needed = self.targets, self._leading_to_targets()
         began, frees = tick(), not self.retain_graph
-        remembers = not (self.dry or on_tensors or observers)
+        on_arrays = not (self.dry or on_tensors or observers)
+        plain = on_arrays and targets is None
         if thread.mode.tracer is not None:
             observers = (thread.mode.tracer,)  # only to name the gradients
-        heap = [(-node.time, node) for node in pending if node.op is not None]
-        heapify(heap)
+        waiting = {-node.time: node for node in pending if node.op is not None}
+        heap = sorted(waiting)
 
         while heap:
-            node = heappop(heap)[1]
+            node = waiting.pop(heappop(heap))
             grad = pending.pop(node)
-            if node.notes is not None or targets is not None:
-                grad = self._arrive(node, grad)
-            if remembers:
-                node.grad, node.sweep = grad if grad.size <= SMALL else None, began
+            edges = node.edges
+            if plain and node.notes is None:
+                node.grad = grad if grad.size <= SMALL else None
+                node.sweep = began
             else:
-                self._remember(node, grad, began)
+                grad = self._arrive(node, grad, began)
+                if needed is not None:
+                    edges = [edge if edge in needed else None for edge in edges]
+                    if not any(edges):
+                        continue
 
-            op, edges, values = node.op, node.edges, node.saved
-            if needed is not None:
-                edges = tuple([edge if edge in needed else None for edge in edges])
-                if not any(edges):
-                    continue
+            op = node.op
+            values = node.saved
             if values is None or node.time < clock.last_write or on_tensors:
                 values = self._unpack(node, edges)
             backend = node.backend
@@ -104,24 +106,25 @@ class Sweep:
                 slot += 1  # noqa: SIM113 (enumerate costs a tenth of a scalar op)
                 if edge is None:
                     continue
-                earlier, shape = pending.get(edge), edge.shape
                 if parts is not None:
                     part = parts[slot]
                     if part is None:
                         continue
-                elif op.add_into is not None and earlier is not None and remembers:
+                elif op.add_into is not None and edge in pending and on_arrays:
                     op.add_into(backend, self._buffer(edge), grad, *values[1:OUT])
                     continue
                 else:
-                    part = op.rules[slot].run(values, ops, grad, shape)
-                if part.shape != shape or part.dtype is not edge.dtype or edge.backend is not backend:
+                    run = op.rules[slot].run
+                    part = run(values, ops, grad, edge.shape)
+                if part.shape != edge.shape or part.dtype is not edge.dtype or edge.backend is not backend:
                     part = self.conform(part, edge, backend)
-                if earlier is not None:
-                    pending[edge] = earlier + part
+                if edge in pending:
+                    pending[edge] = pending[edge] + part
                 else:
                     pending[edge] = part
                     if edge.op is not None:
-                        heappush(heap, (-edge.time, edge))
+                        waiting[turn := -edge.time] = edge
+                        heappush(heap, turn)
                 if observers:
                     for observer in observers:
                         observer.gradient(node, grad, slot, part)
@@ -129,11 +132,12 @@ class Sweep:
                 node.saved = None
 
         for leaf, grad in pending.items():
-            self.found[leaf] = grad = grad if leaf.notes is None else self._arrive(leaf, grad)
-            if remembers:
-                leaf.grad, leaf.sweep = grad if grad.size <= SMALL else None, began
+            if plain and leaf.notes is None:
+                leaf.grad = grad if grad.size <= SMALL else None
+                leaf.sweep = began
             else:
-                self._remember(leaf, grad, began)
+                pending[leaf] = self._arrive(leaf, grad, began)
+        self.found |= pending
 
     def _leading_to_targets(self) -> set[Node] | None:
         if self.targets is None:
@@ -144,8 +148,8 @@ class Sweep:
                 needed.add(node)
         return needed
 
-    def _arrive(self, node: Node, grad: Gradient) -> Gradient:
-        """Run a node's hooks on its finished gradient, and keep that if it was asked for."""
+    def _arrive(self, node: Node, grad: Gradient, began: int) -> Gradient:
+        """Run a node's hooks on its finished gradient, and keep that for whoever wants it."""
         hooks = None if self.dry else node.noted("hooks")
         for hook in list(hooks.values()) if hooks else ():
             if thread.mode.tracer is not None:
@@ -160,6 +164,7 @@ class Sweep:
             grad = self.take(changed)
         if node.noted("retained") if self.targets is None else node in self.targets:
             self.found[node] = grad
+        self._remember(node, grad, began)
         return grad
 
     def _remember(self, node: Node, grad: Gradient, began: int) -> None:
@@ -235,11 +240,11 @@ class Sweep:
     def result(self, node: Node) -> Tensor:
         """A found gradient as a tensor. A large array that nothing else holds is handed over uncopied."""
         grad, backend = self.found[node], node.backend
-        if isinstance(grad, np.generic):  # which cannot be changed
-            return wrap(grad, memory_on(backend))
-        if self.on_tensors or grad.size <= SMALL or id(grad) in self.lent:
-            return self.give(grad, backend)
-        if not (backend.owns_memory(grad) and grad.flags.c_contiguous):
-            return self.give(grad, backend)
-        self.lent[id(grad)] = grad
-        return wrap(grad, memory_on(backend))
+        if self.on_tensors:
+            return grad.clone()
+        if not isinstance(grad, np.generic):  # which cannot be changed
+            if grad.size <= SMALL or id(grad) in self.lent or not (grad.flags.owndata and grad.flags.c_contiguous):
+                grad = grad.copy()
+            else:
+                self.lent[id(grad)] = grad
+        return wrap(grad, None if backend is CPU else memory_on(backend))

@@ -34,11 +34,10 @@ def backward(
     seeds = _seeds(tensors, grad_tensors)
     owners = None if inputs is None else dict(zip(_targets(inputs := as_tuple(inputs)), inputs))
     sweep = Sweep(owners, create_graph if retain_graph is None else retain_graph, create_graph)
-    # No .grad changes until the whole pass has succeeded.
-    totals = []
+    totals = []  # no .grad changes until the whole pass has succeeded
     for node in sweep.run(seeds):
-        tensor = _owner(node) if owners is None else owners.get(node)
-        if tensor is not None:
+        tensor = (node.tensor if isinstance(node, Leaf) else node.noted("retained"))() if owners is None else owners.get(node)
+        if tensor is not None and tensor._node is node:
             totals.append((tensor, sweep.result(node)))
     for tensor, total in totals:
         if tensor._grad is None:
@@ -86,6 +85,8 @@ def grad(
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:
+    if type(tensors) is tuple:
+        return tensors
     if is_tensor(tensors):
         return (tensors,)
     if not hasattr(tensors, "__iter__"):
@@ -93,19 +94,14 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
     return tuple(tensors)
 
 
-def _owner(node: Node) -> Tensor | None:
-    tensor = node.tensor() if isinstance(node, Leaf) else node.noted("retained")()
-    return tensor if tensor is not None and tensor._node is node else None
-
-
-def _node(tensor: Any, role: str) -> Node:
+def _node(tensor: Any, position: int, among: str) -> Node:
     if not is_tensor(tensor):
-        raise TypeError(f"{role} must be a Tensor, not {type(tensor).__name__}")
+        raise TypeError(f"element {position} of {among} must be a Tensor, not {type(tensor).__name__}")
     node = node_of(tensor)
     if node is None:
         raise RuntimeError(
-            f"{role} does not require grad and does not have a grad_fn. Create the tensors to differentiate by "
-            "with requires_grad=True, and check that no no_grad(), detach() or item() lies on the way."
+            f"element {position} of {among} does not require grad and does not have a grad_fn. Create the tensors to "
+            "differentiate by with requires_grad=True, and check that no no_grad(), detach() or item() lies on the way."
         )
     return node
 
@@ -113,7 +109,7 @@ def _node(tensor: Any, role: str) -> Node:
 def _targets(inputs: tuple[Tensor, ...]) -> list[Node]:
     if not inputs:
         raise RuntimeError("inputs cannot be empty: name at least one tensor to differentiate by")
-    return [_node(input, f"element {position} of inputs") for position, input in enumerate(inputs)]
+    return [_node(input, position, "inputs") for position, input in enumerate(inputs)]
 
 
 def _seeds(outputs: Tensors, gradients: Seeds) -> list[tuple[Node, Tensor]]:
@@ -123,7 +119,7 @@ def _seeds(outputs: Tensors, gradients: Seeds) -> list[tuple[Node, Tensor]]:
         raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients. Give one for each.")
     seeds = []
     for position, (tensor, seed) in enumerate(zip(tensors, given)):
-        node = _node(tensor, f"element {position} of tensors")
+        node = _node(tensor, position, "tensors")
         if seed is None:
             if tensor._data.size != 1:
                 raise RuntimeError(

@@ -28,7 +28,7 @@ _OPERATORS = {
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _WRITE_FIRST_ARGUMENT = {"at", "add_at", "assign_at", "copyto", "put", "put_along_axis", "putmask", "fill"}
 _HAVE_EFFECTS = {"check_range", "draw", "linear_algebra"}
-_ONLY_LOOK = {"address", "owns_memory", "check_writable", "may_share_memory", "result_type", "finfo", "iinfo"}
+_ONLY_LOOK = {"address", "check_writable", "may_share_memory", "result_type", "finfo", "iinfo"}
 _SHAPE_FROM_DATA = {"nonzero", "flatnonzero", "argwhere", "unique"}
 
 
@@ -355,6 +355,9 @@ class RecordingBackend:
 
     def _opaque(self, name: str) -> Callable[..., Any]:
         return functools.partial(self.recorder.call, f"{{0}}.{name}", getattr(self.real, name), [self.real])
+
+    def surely_within(self, index: Any, low: int, high: int) -> bool:
+        return False  # a replay will have other indices
 
     def from_host(self, array: np.ndarray) -> Any:
         uploaded = self.real.from_host(array)

@@ -83,6 +83,8 @@ def as_input(value: Any) -> Tensor:
 
 
 def as_int(value: Any, what: str) -> int:
+    if type(value) is int:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__") or (is_tensor(value) and value._data.dtype == bool):
         raise TypeError(f"{what} must be an int, not {type(value).__name__}")
     return operator.index(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,8 +30,10 @@ def _sum_as_product(shape: tuple[int, ...], dims: tuple[int, ...], keepdim: bool
     Gives the ones, which way to multiply, and the shapes to take before and after if those differ.
     """
     length, count = math.prod([shape[dim] for dim in dims]), len(dims)
-    if dtype.kind != "f" or not 0 < count < len(shape) or 0 in shape or length > 4096:
+    if dtype.kind != "f" or not count or 0 in shape or length > 4096:
         return None
+    if count == len(shape):
+        return _ones(length, dtype), False, count > 1 and (length,), keepdim and (1,) * count
     along_rows, others = dims[0] == len(shape) - count, math.prod(shape) // length
     if not along_rows and dims[-1] != count - 1:
         return None
@@ -47,13 +49,13 @@ class Backend:
     device_name = "cpu"
 
     def __init__(self) -> None:
+        vars(self).update({name: each for name, each in vars(self.module).items() if not hasattr(self, name)})
         self.kernels = Kernels(self)
         self.real = self  # while `compile` traces, a backend that records stands in for this one
 
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self.module, name)
-        setattr(self, name, found)
-        return found
+    if TYPE_CHECKING:  # a real __getattr__ would slow down every attribute
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def from_host(self, array: np.ndarray) -> Array:
         return array
@@ -67,10 +69,6 @@ class Backend:
 
     def address(self, array: Array) -> int:
         return array.__array_interface__["data"][0]
-
-    def owns_memory(self, array: Array) -> bool:
-        """True only if `array` is certainly no view of another."""
-        return array.flags.owndata
 
     def check_writable(self, array: Array) -> None:
         if not (array.flags.writeable or isinstance(array, np.generic)):
@@ -91,14 +89,9 @@ class Backend:
         if plan and array.flags.c_contiguous:
             ones, along_rows, matrix, result = plan
             array = array.reshape(matrix) if matrix else array
-            sums = np.vecdot(array, ones) if along_rows else np.dot(ones, array)  # vecdot rounds every row alike
+            sums = np.vecdot(array, ones) if along_rows else self.dot(ones, array)  # vecdot rounds every row alike
             return sums.reshape(result) if result else sums
         return np.add.reduce(array, dims, array.dtype, None, keepdim)  # type: ignore[call-overload]
-
-    def product(self, x: Array, y: Array) -> Array:
-        """x @ y for two matrices. `dot` starts sooner, but takes one element for a scale, by which 0 * inf is 0."""
-        is_small = x.size * y.shape[1] < 2**17 or len(y) == 1
-        return self.dot(x, y) if is_small and x.size > 1 and y.size > 1 else self.matmul(x, y)
 
     def largest(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
         if array.size > 1024 and dims == (array.ndim - 1,) and array.shape[-1] <= 512 and array.flags.c_contiguous:
@@ -130,12 +123,14 @@ class Backend:
                 array, key, values = array.reshape(-1), (places.reshape(-1),), values.reshape(-1)
         np.add.at(array, key, values)
 
+    def surely_within(self, index: Array, low: int, high: int) -> bool:
+        """True only if there are indices, and low <= index < high. A backend that cannot look at once says False."""
+        return index.size > 0 and low <= index.item(index.argmin()) and index.item(index.argmax()) < high
+
     def check_range(self, index: Array, low: int, high: int, error: type[Exception], message: str) -> None:
         """Raise unless low <= index < high. `message` has a {} for the offender."""
-        if index.size:
-            smallest, largest = index.item(index.argmin()), index.item(index.argmax())
-            if smallest < low or largest >= high:
-                raise error(message.format(smallest if smallest < low else largest))
+        if index.size and not self.surely_within(index, low, high):
+            raise error(message.format(int(index.min() if index.min() < low else index.max())))
 
     def special(self, name: str, array: Array) -> Array:
         """A function of `scipy.special`, which is slow to import."""

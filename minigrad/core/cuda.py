@@ -98,6 +98,9 @@ class CudaBackend(Backend):
 
     # Index arrays. CuPy wraps those that are out of range, so the ops call `check_range` first.
 
+    def surely_within(self, index: Array, low: int, high: int) -> bool:
+        return False
+
     def check_range(self, index: Array, low: int, high: int, error: type[Exception], message: str) -> None:
         if isinstance(index, self.module.ndarray) and index.size:
             index = self.to_host(self.module.stack([index.min(), index.max()]))  # both ends for one wait

@@ -74,28 +74,29 @@ def as_operand(value: Any, name: str) -> Any:
 def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
     """Run `op`. With `into`, whose memory already holds the result, only record it."""
     mode = thread.mode
-    for slot in op.promotes:
-        if not isinstance(args[slot], _Tensor):
-            args = (*args[:slot], as_operand(args[slot], op.name), *args[slot + 1 :])
-
+    if op.promotes:
+        args = _with_operands(op, args)
     if mode.tracer is not None:
         mode.tracer.begin_op(op, args)
 
-    values = list(args)
-    edges: list[Node | None] = [None] * len(args)
-    memories: list[Memory | None] = edges.copy()  # type: ignore[assignment]
-    backend, tracked, slot = CPU, False, -1
+    values: list[Any] = []
+    edges: list[Node | None] = []
+    memories: list[Memory | None] = []
+    backend, tracked = CPU, False
     for arg in args:
-        slot += 1  # noqa: SIM113 (quicker than enumerate)
+        memory = edge = None
         if isinstance(arg, _Tensor):
-            memory = memories[slot] = arg._memory
+            memory = arg._memory
             if memory.unusual:
                 node_of(arg)
                 if backend.real is CPU:
                     backend = memory.backend
-            values[slot] = arg._data
-            if arg._node is not None and (slot in op.differentiable or op.joint):
-                edges[slot], tracked = arg._node, True
+            if arg._node is not None and (len(edges) in op.differentiable or op.joint):
+                edge, tracked = arg._node, True
+            arg = arg._data
+        values.append(arg)
+        edges.append(edge)
+        memories.append(memory)
     if backend is not CPU:
         _to_one_device(op, values, memories, backend)
     if op.promotes:
@@ -111,16 +112,26 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
             raise
         if not op.any_layout and not out.flags.c_contiguous:
             out = out.copy()
-        memory = args[0]._memory if op.view else Memory() if backend is CPU else memory_on(backend)
+        memory = memories[0] if op.view else Memory() if backend is CPU else memory_on(backend)
 
-    result = wrap(out, memory)
+    node = None
     if tracked and mode.grad and out.dtype.kind == "f":
-        result._node = link(op, tuple(edges), (*values, out), (*memories, memory), backend)
+        values.append(out)
+        memories.append(memory)
+        node = link(op, edges, values, memories, backend)
         if mode.tracer is None:
-            trim(result._node, bool(mode.observers))
+            trim(node, not mode.plain and bool(mode.observers))
+    result = wrap(out, memory, node)
     if not mode.plain:
         announce(op, args, result)
     return result
+
+
+def _with_operands(op: Primitive, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    for slot in op.promotes:
+        if not isinstance(args[slot], _Tensor):
+            args = (*args[:slot], as_operand(args[slot], op.name), *args[slot + 1 :])
+    return args
 
 
 def announce(op: Any, args: tuple[Any, ...], result: Tensor) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,10 +53,10 @@ class Node:
     )  # fmt: skip
 
     op: Any  # a Primitive or a Function's call; None in a leaf
-    edges: tuple[Node | None, ...]  # for each argument, where its gradient goes
-    saved: tuple[Any, ...] | None  # (*arguments, out) for the rules; None once backward has freed it
-    shown: tuple[Any, ...]  # the same for pictures, with Outlines for large arrays; never freed
-    memories: tuple[Memory | None, ...]  # of each of those that came from a tensor
+    edges: Sequence[Node | None]  # for each argument, where its gradient goes
+    saved: Sequence[Any] | None  # (*arguments, out) for the rules; None once backward has freed it
+    shown: Sequence[Any]  # the same for pictures, with Outlines for large arrays; never freed
+    memories: Sequence[Memory | None]  # of each of those that came from a tensor
     shape: tuple[int, ...]
     dtype: np.dtype
     backend: Backend
@@ -132,7 +132,7 @@ class Leaf(Node):
         return self.tensor()
 
 
-def link(op: Any, edges: tuple[Any, ...], values: tuple[Any, ...], memories: tuple[Any, ...], backend: Backend) -> Node:
+def link(op: Any, edges: Sequence[Any], values: Sequence[Any], memories: Sequence[Any], backend: Backend) -> Node:
     """Add a node to the graph. This runs for every op, and is quicker than an __init__."""
     node = _new(Node)
     out = values[OUT]
@@ -154,21 +154,20 @@ def trim(node: Node, keep_all: bool = False) -> None:
     A node whose values are all small and private does not need this.
     """
     values = node.shown
-    kept = list(values)
-    slot = -1
+    node.shown = shown = [*values]
+    slot, holds_more = -1, False
     for memory in node.memories:
         slot += 1  # noqa: SIM113 (quicker than enumerate)
         if memory is not None:
             value = values[slot]
             if value.size > SMALL:
-                kept[slot] = value.copy() if keep_all else _outline(value.shape, value.dtype)
+                shown[slot], holds_more = value.copy() if keep_all else _outline(value.shape, value.dtype), True
             elif memory.shared:
-                kept[slot] = value.copy()
-    node.saved = node.shown = tuple(kept)
-    if reads := node.op.reads(node.edges):
-        for slot in reads:
-            kept[slot] = values[slot]
-        node.saved = tuple(kept)
+                shown[slot], holds_more = value.copy(), holds_more or value.base is not None
+    if holds_more:
+        node.saved = saved = [*shown]
+        for slot in node.op.reads(node.edges):
+            saved[slot] = values[slot]
 
 
 def walk(roots: Iterable[Node | None], since: int = 0) -> list[Node]:

@@ -68,12 +68,12 @@ def _in_squares(square: Array, coefficients: tuple[float, ...]) -> Array:
     return total
 
 
-def _probability(xp: Backend, x: Array, coefficients: tuple[float, ...]) -> Array:
-    out = _in_squares(x * x, coefficients)
+def _one_in(xp: Backend, x: Array, coefficients: tuple[float, ...]) -> Array:
+    """1 / the probability. (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), and exp is the faster."""
+    out = _in_squares(x * x, tuple([-2 * coefficient for coefficient in coefficients]))
     out *= x
-    out = xp.tanh(out)
+    out = xp.exp(out)
     out += 1
-    out *= 0.5
     return out
 
 
@@ -89,7 +89,7 @@ def _normal_pdf(xp: Backend, x: Array) -> Array:
 @primitive("pointwise", lambda ops, grad, x: grad * ops.normal_pdf(x))
 def _normal_cdf(xp: Backend, x: Array) -> Array:
     if x.dtype == "float32":  # the fit is within 7e-8, which is as near as float32 gets
-        return _probability(xp, x, _FINE)
+        return 1 / _one_in(xp, x, _FINE)
     return 0.5 + 0.5 * xp.special("erf", x * math.sqrt(0.5))
 
 
@@ -102,9 +102,7 @@ def gelu(xp: Backend, x: Array) -> Array:
 
 @primitive("pointwise", lambda ops, grad, x: grad * ops.gelu_tanh_slope(x))
 def gelu_tanh(xp: Backend, x: Array) -> Array:
-    out = _probability(xp, x, _ROUGH)
-    out *= x
-    return out
+    return x / _one_in(xp, x, _ROUGH)
 
 
 def _gelu_tanh_curvature(ops: Any, grad: Array, x: Array) -> Array:
@@ -116,7 +114,7 @@ def _gelu_tanh_curvature(ops: Any, grad: Array, x: Array) -> Array:
 @primitive("pointwise", _gelu_tanh_curvature)
 def _gelu_tanh_slope(xp: Backend, x: Array) -> Array:
     """p + x * p * (1 - p) * 2 * (the polynomial's slope), where p is the probability."""
-    p = _probability(xp, x, _ROUGH)
+    p = 1 / _one_in(xp, x, _ROUGH)
     out = 1 - p
     out *= p
     out *= x

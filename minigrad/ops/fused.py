@@ -17,11 +17,17 @@ def _explain_linear(x: Array, weight: Array, bias: Array | None) -> None:
     ) from None
 
 
+def _weight_rule(ops: Any, grad: Array, x: Array) -> Array:
+    if grad.ndim != 2:
+        grad, x = rows(ops, grad), rows(ops, x)
+    return ops.matmul(grad.T, x)
+
+
 @primitive(
     "general",
     lambda ops, grad, weight: ops.matmul(grad, weight),
-    lambda ops, grad, x: ops.matmul(ops.transpose(rows(ops, grad), 0, 1), rows(ops, x)),
-    lambda ops, grad: ops.sum(rows(ops, grad), (0,), False),
+    _weight_rule,
+    lambda ops, grad: ops.sum(grad if grad.ndim == 2 else rows(ops, grad), (0,), False),
     explain=_explain_linear,
 )
 def linear(xp: Backend, x: Array, weight: Array, bias: Array | None) -> Array:

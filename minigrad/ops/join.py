@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 def _pieces(ops: Any, grad: Array, dim: int, parts: Sequence[int | slice]) -> list[Any]:
     """Each input gets back its own piece of the gradient. The first two arguments are not tensors."""
-    return [None, None] + [ops.index(grad, (*[slice(None)] * dim, part, ...)) for part in parts]
+    before = (slice(None),) * dim
+    return [None, None] + [ops.index(grad, (*before, part, ...)) for part in parts]
 
 
 @primitive("linear", joint=_pieces)
@@ -33,7 +34,10 @@ def _cat(xp: Backend, dim: int, parts: Sequence[slice], *xs: Array) -> Array:
 
 @primitive("linear", joint=_pieces)
 def _stack(xp: Backend, dim: int, parts: Sequence[int], *xs: Array) -> Array:
-    return xp.stack(xs, axis=dim)
+    shape = xs[0].shape
+    if dim == len(shape):
+        return xp.stack(xs, axis=dim)
+    return xp.concatenate(xs, axis=dim).reshape(*shape[:dim], len(xs), *shape[dim:])  # which is far less Python
 
 
 def _alike(name: str, tensors: Sequence[Tensor], empty: type[Exception] = RuntimeError) -> list[Tensor]:
@@ -42,8 +46,8 @@ def _alike(name: str, tensors: Sequence[Tensor], empty: type[Exception] = Runtim
         raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
     if not tensors:
         raise empty(f"{name} expected a non-empty list of Tensors")
-    widest = max({tensor._data.dtype for tensor in tensors}, key=list(DTYPES).index)
-    return [cast(tensor, widest) for tensor in tensors]
+    found = {tensor._data.dtype for tensor in tensors}
+    return list(tensors) if len(found) == 1 else [cast(each, max(found, key=list(DTYPES).index)) for each in tensors]
 
 
 @public

@@ -66,9 +66,11 @@ def _explain_matmul(x: Array, y: Array) -> None:
 @primitive("multilinear", _left_rule, _right_rule, explain=_explain_matmul)
 def _matmul(xp: Backend, x: Array, y: Array) -> Array:
     if y.ndim == 2 and x.ndim == 2:
-        return xp.product(x, y)
+        # dot starts sooner than matmul, but takes one element for a scale, by which 0 * inf is 0.
+        is_small = x.size * y.shape[1] < 2**17 or len(y) == 1
+        return x.dot(y) if is_small and x.size > 1 and y.size > 1 else xp.matmul(x, y)
     if y.ndim == 2 and x.ndim > 2:  # one large product is faster than many small ones
-        return xp.product(rows(xp.kernels, x), y).reshape((*x.shape[:-1], y.shape[1]))
+        return xp.kernels.matmul(rows(xp.kernels, x), y).reshape((*x.shape[:-1], y.shape[1]))
     if min(x.ndim, y.ndim) > 2 and y.strides[-1] != y.itemsize and x.shape[-2] >= 8 and math.prod(y.shape[-2:]) <= 4096:
         y = y.copy()  # BLAS is slow on small transposed matrices, as in attention's q @ k.mT
     return xp.matmul(x, y)

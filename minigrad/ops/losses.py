@@ -33,11 +33,20 @@ def binary_cross_entropy_with_logits(xp: Backend, x: Array, y: Array) -> Array:
     return xp.keep(miss * x, miss != 0) + xp.log1p(xp.exp(-xp.abs(x)))  # an infinite logit that is right costs 0
 
 
-def _labels(xp: Backend, target: Array, ignore: int, classes: int) -> tuple[Array, Array, Array]:
-    """Which rows count, their labels (0 in the others), and where those are in the flattened rows."""
+def _labels(target: Array, ignore: int) -> tuple[Array, Array]:
+    """Which rows count, and their labels, with 0 in the others."""
     counted = target != ignore
-    labels = target * counted
-    return counted, labels, labels + xp.arange(0, target.size * classes, classes)
+    return counted, target * counted
+
+
+def _is_plain_mean(xp: Backend, target: Array, weight: Array | None, ignore: int, reduction: str, classes: int) -> bool:
+    """The usual case, in which every row counts alike, takes a third of the operations."""
+    return weight is None and reduction == "mean" and ignore < 0 and xp.surely_within(target, 0, classes)
+
+
+def _places(xp: Backend, labels: Array, classes: int) -> Array:
+    """Where the labels are in the flattened rows."""
+    return labels + xp.arange(0, labels.size * classes, classes)
 
 
 def _nll_rule(ops: Any, grad: Array, shape: Any, target: Array, weight: Array, ignore: int, reduction: str) -> Array:
@@ -47,10 +56,13 @@ def _nll_rule(ops: Any, grad: Array, shape: Any, target: Array, weight: Array, i
 @primitive("linear", _nll_rule)
 def nll_loss(xp: Backend, x: Array, target: Array, weight: Array | None, ignore: int, reduction: str) -> Array:
     """Minus each row's element at its label, weighted and reduced."""
-    counted, labels, places = _labels(xp, target, ignore, x.shape[1])
-    message = f"Target {{}} is out of bounds: with {x.shape[1]} classes, each label must be from 0 to {x.shape[1] - 1}"
-    xp.check_range(labels, 0, x.shape[1], IndexError, message)
-    picked, shares = x.take(places), counted
+    count, classes = x.shape
+    if _is_plain_mean(xp, target, weight, ignore, reduction, classes):
+        return xp.total(x.take(_places(xp, target, classes)), (0,), False) / -count
+    counted, labels = _labels(target, ignore)
+    message = f"Target {{}} is out of bounds: with {classes} classes, each label must be from 0 to {classes - 1}"
+    xp.check_range(labels, 0, classes, IndexError, message)
+    picked, shares = x.take(_places(xp, labels, classes)), counted
     if weight is not None:
         shares = xp.keep(weight.take(labels), counted)
         picked, counted = picked * shares, shares != 0
@@ -69,9 +81,12 @@ def _at_labels(
     xp: Backend, x: Array, target: Array, weight: Array | None, ignore: int, reduction: str, classes: int
 ) -> Array:
     """The transpose of nll_loss: zeros, with minus each row's share of x at its label."""
-    counted, labels, places = _labels(xp, target, ignore, classes)
+    out = xp.zeros((target.size, classes), x.dtype)
+    if _is_plain_mean(xp, target, weight, ignore, reduction, classes):
+        out.reshape(-1)[_places(xp, target, classes)] = x / -target.size
+        return out
+    counted, labels = _labels(target, ignore)
     shares = counted.astype(x.dtype) if weight is None else xp.keep(weight.take(labels), counted)
     scale = -x / xp.total(shares, (0,), False) if reduction == "mean" else -x
-    out = xp.zeros((target.size, classes), x.dtype)
-    out.reshape(-1)[places] = xp.keep(scale * shares, counted)
+    out.reshape(-1)[_places(xp, labels, classes)] = xp.keep(scale * shares, counted)
     return out

@@ -78,8 +78,8 @@ def _keep(xp: Backend, x: Array, mask: Array) -> Array:
 
 @primitive("pointwise", lambda ops, grad, gate: ops.keep_positive(grad, gate), flat)
 def _keep_positive(xp: Backend, x: Array, gate: Array) -> Array:
-    """x where gate > 0, or is NaN, so that relu does not hide that from the gradient."""
-    return xp.keep(x, ~(gate <= 0))
+    """x where the gate, a result of relu, is above 0 or NaN: relu must not hide a NaN from the gradient."""
+    return xp.keep(x, gate.astype(bool) if gate.size <= 4096 else gate != 0)
 
 
 # Arithmetic

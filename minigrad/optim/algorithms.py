@@ -49,13 +49,13 @@ class SGD(FlatOptimizer):
             rates["share"] = 1.0 if step == 1 else float(1 - group["dampening"])
         return rates
 
-    def _change(self, xp: Backend, group: Group, grad: Array, **given: Any) -> Array:
+    def _change(self, xp: Backend, group: Group, grad: Array, rates: dict[str, Any], *state: Array) -> Array:
         if momentum := float(group["momentum"]):
-            velocity = given["momentum_buffer"]
+            (velocity,) = state
             velocity *= momentum
-            velocity += given["share"] * grad if "share" in given else grad
+            velocity += rates["share"] * grad if "share" in rates else grad
             grad = grad + momentum * velocity if group["nesterov"] else velocity
-        return given["lr"] * grad
+        return rates["lr"] * grad
 
 
 class Adam(FlatOptimizer):
@@ -93,16 +93,16 @@ class Adam(FlatOptimizer):
             rates["shrink"] = 1 - lr * float(group["weight_decay"])
         return rates
 
-    def _change(self, xp: Backend, group: Group, grad: Array, **given: Any) -> Array:
-        mean, square = given["exp_avg"], given["exp_avg_sq"]
+    def _change(self, xp: Backend, group: Group, grad: Array, rates: dict[str, Any], *state: Array) -> Array:
+        mean, square, *largest = state
         _blend(mean, grad, group["betas"][0])
         _blend(square, grad * grad, group["betas"][1])
         if group["amsgrad"]:
-            square = xp.maximum(given["max_exp_avg_sq"], square, out=given["max_exp_avg_sq"])
+            square = xp.maximum(largest[0], square, out=largest[0])
         change = xp.sqrt(square)
-        change += given["eps"]
+        change += rates["eps"]
         xp.divide(mean, change, out=change)
-        change *= given["step_size"]
+        change *= rates["step_size"]
         return change
 
 
@@ -142,20 +142,18 @@ class RMSprop(FlatOptimizer):
         super().__init__(params, dict(lr=lr, **options, maximize=maximize))
 
     def _state_names(self, group: Group) -> tuple[str, ...]:
-        return (
-            ("square_avg",) + ("momentum_buffer",) * bool(group["momentum"]) + ("grad_avg",) * bool(group["centered"])
-        )
+        return "square_avg", *["momentum_buffer"] * bool(group["momentum"]), *["grad_avg"] * bool(group["centered"])
 
-    def _change(self, xp: Backend, group: Group, grad: Array, **given: Any) -> Array:
-        square = given["square_avg"]
+    def _change(self, xp: Backend, group: Group, grad: Array, rates: dict[str, Any], *state: Array) -> Array:
+        square, mean = state[0], state[-1]
         _blend(square, grad * grad, group["alpha"])
         if group["centered"]:
-            _blend(given["grad_avg"], grad, group["alpha"])
-            square = square - given["grad_avg"] * given["grad_avg"]
+            _blend(mean, grad, group["alpha"])
+            square = square - mean * mean
         direction = grad / (xp.sqrt(square) + float(group["eps"]))
         if group["momentum"]:
-            velocity = given["momentum_buffer"]
+            velocity = state[1]
             velocity *= float(group["momentum"])
             velocity += direction
             direction = velocity
-        return given["lr"] * direction
+        return rates["lr"] * direction

@@ -22,6 +22,10 @@ from ..ops.create import from_numpy, zeros
 from .optimizer import Group, Optimizer, Params
 
 _LARGE = 2**14  # for a parameter of more elements, joining costs more than it saves
+_NO_STATE: Any = itertools.repeat({})
+_data, _grad_data, _dtype, _backend = map(
+    operator.attrgetter, ("_data", "_grad._data", "_data.dtype", "_memory.backend.real")
+)
 
 
 class Bundle:
@@ -42,10 +46,9 @@ class Bundle:
                 view, before = flat[part].view(shape), state[param].get(name)
                 state[param][name] = view if before is None else view.copy_(before)
 
-    def joined(self, xp: Backend, tensors: list[Any]) -> Array:
-        if len(tensors) == 1:
-            return tensors[0]._data.reshape(-1)
-        return xp.concatenate([tensor._data for tensor in tensors], axis=None)
+    def joined(self, xp: Backend, array_of: Callable[[Tensor], Array]) -> Array:
+        arrays = [*map(array_of, self.params)]
+        return arrays[0].reshape(-1) if len(arrays) == 1 else xp.concatenate(arrays, axis=None)
 
 
 def _steps_taken(state: dict[str, Any]) -> float:
@@ -70,8 +73,8 @@ class FlatOptimizer(Optimizer):
         """The numbers of the formula that may differ in each step. Compiled code asks for them anew."""
         return {"lr": float(group["lr"])}
 
-    def _change(self, xp: Backend, group: Group, grad: Array, **state_and_rates: Any) -> Array:
-        """Update the state in place, and return what to subtract from the parameters."""
+    def _change(self, xp: Backend, group: Group, grad: Array, rates: dict[str, Any], *state: Array) -> Array:
+        """Update the state, which comes in the order of its names, in place, and return what to subtract from the parameters."""
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -85,12 +88,13 @@ class FlatOptimizer(Optimizer):
                 mode.quietly(self._update, bundle, group, mode.tracer)
                 for param in bundle.params:
                     param._memory.note_write(line)
-                    for observer in mode.observers:
+                for observer in mode.observers:
+                    for param in bundle.params:
                         observer.wrote(param)
         return loss
 
     def _update(self, bundle: Bundle, group: Group, tracer: Any) -> None:
-        xp, params = bundle.params[0]._memory.backend, bundle.params
+        xp = bundle.params[0]._memory.backend
         if tracer is None:
             rates = self._next_rates(bundle, group)
         else:
@@ -98,17 +102,17 @@ class FlatOptimizer(Optimizer):
             rates = tracer.live_numbers(functools.partial(self._next_rates, bundle, group), example)
             for name, flat in bundle.flat.items():
                 tracer.adopt(flat, name)
-        grad = bundle.joined(xp, [param._grad for param in params])
+        grad = bundle.joined(xp, _grad_data)
         if group["maximize"]:
             grad = -grad
         if group["weight_decay"] and "shrink" not in rates:
-            grad = grad + float(group["weight_decay"]) * bundle.joined(xp, params)
-        change = self._change(xp, group, grad, **{name: flat._data for name, flat in bundle.flat.items()}, **rates)
+            grad = grad + float(group["weight_decay"]) * bundle.joined(xp, _data)
+        change, shrink = self._change(xp, group, grad, rates, *map(_data, bundle.flat.values())), rates.get("shrink")
         for param, part, shape in bundle.parts:
-            data = share(param)
-            if "shrink" in rates:
-                data *= rates["shrink"]
-            data -= change[part].reshape(shape)
+            data = param._data if param._memory.shared else share(param)
+            if shrink is not None:
+                data *= shrink
+            data -= change[part] if data.ndim == 1 else change[part].reshape(shape)
 
     def _next_rates(self, bundle: Bundle, group: Group) -> dict[str, float]:
         step = bundle.steps.item(0) + 1
@@ -132,12 +136,8 @@ class FlatOptimizer(Optimizer):
         return bundles
 
     def _marks(self, params: list[Tensor]) -> list[Any]:
-        marks: list[Any] = []
-        for param in params:
-            marks += (param, param._data.dtype, param._memory.backend.real)
-            if param in self.state:
-                marks += self.state[param].values()
-        return marks
+        entries = map(dict.values, map(self.state.get, params, _NO_STATE))
+        return [*params, *map(_dtype, params), *map(_backend, params), *itertools.chain(*entries)]
 
     def _check(self, group: Group) -> None:
         if missing := self.defaults.keys() - group.keys():

@@ -53,6 +53,7 @@ class Symbol:
             raise AttributeError(name)
         return getattr(self.example(), name)
 
+    T = property(lambda self: _apply("transpose", self, 0, 1))
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", True)

@@ -16,8 +16,8 @@ from .activations import activate
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias, for a weight of shape (out_features, in_features)."""
     x, matrix = input._data, weight._data
-    usual_bias = bias is None or (bias._data.shape == matrix.shape[:1] and bias._data.dtype == x.dtype)
-    if usual_bias and matrix.ndim == 2 and x.ndim and x.dtype == matrix.dtype:
+    fits = matrix.ndim == 2 and x.ndim and x.dtype is matrix.dtype
+    if fits and (bias is None or (bias._data.dtype is x.dtype and bias._data.shape == (len(matrix),))):
         return apply(fused.linear, input, weight, bias)
     product = input @ weight.t()
     if bias is not None:

@@ -8,6 +8,7 @@ import warnings
 from ..._tensor import Tensor
 from ...core.arguments import as_int, public
 from ...core.dispatch import apply, broadcast_shape
+from ...core.dtypes import int64, uint8
 from ...core.writes import check_fits
 from ...ops import losses
 from ...ops.linalg import same_dtype
@@ -165,15 +166,17 @@ def _at_labels(name: str, input: Tensor, target: Tensor, weight: Tensor | None, 
             f"{name}: an input of shape {shape} needs a target of shape {wanted}, with one label for each sample, "
             f"not {labels}. The classes go in dim 1 of the input."
         )
-    if target._data.dtype != "int64" and target._data.dtype != "uint8":
-        raise RuntimeError(f"{name}: the labels must be int64, not {target.dtype}. Convert them with .long().")
+    if target._data.dtype != int64.numpy:
+        if target._data.dtype != uint8.numpy:
+            raise RuntimeError(f"{name}: the labels must be int64, not {target.dtype}. Convert them with .long().")
+        target = target.long()
     if weight is not None and weight.requires_grad:
         raise RuntimeError(f"{name} is not differentiable by its weight. Pass weight.detach().")
     ignore = as_int(ignore, "ignore_index")
     if len(shape) == 2:
-        return apply(losses.nll_loss, input, target.long(), weight, ignore, reduction)
+        return apply(losses.nll_loss, input, target, weight, ignore, reduction)
     rows = input.movedim(1, -1).flatten(0, -2) if wanted else input.unsqueeze(0)
-    loss = apply(losses.nll_loss, rows, target.long().flatten(), weight, ignore, reduction)
+    loss = apply(losses.nll_loss, rows, target.flatten(), weight, ignore, reduction)
     return loss.view(wanted) if reduction == "none" else loss
 
 
