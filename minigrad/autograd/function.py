@@ -123,7 +123,7 @@ class _UserOp:
     """Has what the engine asks of a primitive. With no kind, it is sent to `backward` for the gradients."""
 
     kind = add_into = None
-    joint, rules, promotes, view = True, (), (), False
+    joint, rules, needs, promotes, view = True, (), (), (), False
     name: str
 
     def reads(self, edges: Any) -> frozenset[int]:

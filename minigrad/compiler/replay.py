@@ -68,16 +68,19 @@ class Replay:
         self._outputs: list[Tensor] = []
         self._written: list[tuple[int, Any, bool]] = []
         self._changes: list[tuple[Callable[[Tensor, Any], None], int, Any]] = []
+        self._grads: list[tuple[int, Any]] = []
         self._result = trees.mapped(self._slot, result)
         returned = list(self._outputs)
+        scalars: list[tuple[int, Tensor]] = []
         for outsider in list(outsiders.values()):
-            self._read_changes(outsider)
+            self._read_changes(outsider, scalars)
+        self._scalars = [at for at, _ in scalars]  # a write replaces a NumPy scalar: see Note [Private memory]
         tracer.borrow_names()
         live, leaves = tracer.trace_pullback(returned)
         self._live = [at for at, output in enumerate(self._outputs) if any(output is each for each in live)]
         self._leaves = [self._at[id(leaf)] for leaf in leaves]
         self._backends = [output._memory.backend.real for output in self._outputs]
-        tracer.program.outputs = [output._data.value for output in self._outputs]
+        tracer.program.outputs = [output._data.value for output in (*self._outputs, *(tensor for _, tensor in scalars))]
 
     def _slot(self, value: Any) -> Any:
         """Where a replay will find a tensor: among its inputs, or among its outputs."""
@@ -104,7 +107,7 @@ class Replay:
             return _Output(len(self._outputs) - 1)
         return _Output(next(at for at, each in enumerate(self._outputs) if each is tensor))
 
-    def _read_changes(self, outsider: Outsider) -> None:
+    def _read_changes(self, outsider: Outsider, scalars: list[tuple[int, Tensor]]) -> None:
         tensor, at, memory, node = outsider.tensor, self._at[id(outsider.tensor)], outsider.memory, outsider.fields[2]
         grad = vars(tensor).get("_grad", outsider.grad)
         if not tensor.is_leaf or (grad is not None and grad.requires_grad) or tensor.shape != outsider.stand_in.shape:
@@ -119,11 +122,11 @@ class Replay:
                     f"backpropagates into {outsider.name}, which was computed outside it,",
                     "Compute that tensor inside the function, or detach() it.",
                 )
-            self._changes.append((_set_grad, at, self._slot(grad)))
+            self._grads.append((at, self._slot(grad)))
         if tensor._memory is not memory:
             self._changes.append((Tensor.data.fset, at, self._output(tensor)))  # type: ignore[attr-defined]
         elif tensor._data is not outsider.stand_in:
-            self._changes.append((_set_scalar, at, self._output(tensor)))
+            scalars.append((at, tensor))
         if tensor.requires_grad != (node is not None):
             self._changes.append((Tensor.requires_grad_, at, tensor.requires_grad))  # type: ignore[arg-type]
         if memory.touched:
@@ -139,6 +142,7 @@ class Replay:
         self._same = [each.read for each in same], [each.value for each in same]
         self._equal = [each.read for each in equal], [each.value for each in equal]
         self._description = self._describe(self._tensors)
+        self._written_arrays = [at for at, *_ in self._written if not isinstance(self._tensors[at]._data, np.generic)]
         self._trainable = [at for at in self._at.values() if isinstance(self._tensors[at]._node, Leaf)]
 
         program = tracer.program
@@ -180,8 +184,8 @@ class Replay:
                 return None
         except (LookupError, AttributeError):  # something is gone, or is no longer a tensor
             return None
-        for at in self._trainable:
-            if (notes := _notes(tensors[at])) and notes.get("hooks"):
+        for notes in filter(None, map(_notes, map(tensors.__getitem__, self._trainable))):
+            if notes.get("hooks"):
                 return None
         return tensors
 
@@ -190,9 +194,10 @@ class Replay:
             outputs = list(_Differentiable.apply(self, tensors, *[tensors[at] for at in self._leaves]))
         else:
             outputs = self.compute(tensors)[0]
+        for at, source in self._grads:
+            tensors[at]._grad = None if source is None else (outputs if type(source) is _Output else tensors)[source]
         for change, at, source in self._changes:
-            kind = type(source)
-            change(tensors[at], outputs[source] if kind is _Output else tensors[source] if kind is _Input else source)
+            change(tensors[at], outputs[source] if type(source) is _Output else source)
         if type(self._result) is _Output:
             return outputs[self._result]
         return trees.mapped(
@@ -201,8 +206,8 @@ class Replay:
         )
 
     def compute(self, tensors: list[Tensor]) -> tuple[list[Tensor], Any]:
-        for at, _, _ in self._written:
-            if not tensors[at]._memory.shared and not isinstance(tensors[at]._data, np.generic):
+        for at in self._written_arrays:
+            if not tensors[at]._memory.shared:
                 share(tensors[at])
         try:
             with self._lock:
@@ -211,6 +216,8 @@ class Replay:
             raise LinAlgError(f"linalg: {error}. Adding a little to the matrix's diagonal may help.") from None
         for at, line, counted in self._written:
             (tensors[at]._memory if counted else tensors[at]._memory.bypass()).note_write(line)
+        for at, array in zip(self._scalars, arrays[len(self._backends) :]):
+            tensors[at]._data = array if isinstance(array, np.generic) else array[()]
         outputs = [wrap(array, None if on is CPU else memory_on(on)) for array, on in zip(arrays, self._backends)]
         return outputs, arrays[-1:]
 
@@ -221,14 +228,6 @@ class _Input(int):
 
 class _Output(int):
     """A position among the arrays that come out."""
-
-
-def _set_grad(tensor: Tensor, grad: Tensor | None) -> None:
-    tensor._grad = grad
-
-
-def _set_scalar(tensor: Tensor, new: Tensor) -> None:
-    tensor._data = new._data[()]
 
 
 class _Differentiable(Function):

@@ -79,9 +79,12 @@ class Watch:
         self._queue = collections.deque((path, root, 0) for path, root in roots.items())
         while self._queue:
             path, value, depth = self._queue.popleft()
-            if id(value) not in self._seen and depth <= MAX_DEPTH and not isinstance(value, _ATOMS):
+            if isinstance(value, Tensor) and depth <= MAX_DEPTH:
+                self.tensors.append((path, value))
+            elif id(value) not in self._seen and depth <= MAX_DEPTH and not isinstance(value, _ATOMS):
                 self._seen[id(value)] = value
                 self._visit(path, value, depth + 1)
+        self.tensors.sort(key=lambda named: ".param_groups" in named[0])  # a model has better names for them
         self._generator("the random module", random)
         self._generator("np.random", np.random)
 
@@ -107,9 +110,7 @@ class Watch:
         self.places.append(Place(path, partial(len, holder), refill, len(holder), by_identity=False))
 
     def _visit(self, path: str, value: Any, depth: int) -> None:
-        if isinstance(value, Tensor):
-            self.tensors.append((path, value))
-        elif isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray):
             restore = partial(lambda before, _: np.copyto(value, before), value.copy())
             self.places.append(Place(path, value.tobytes, restore, value.tobytes(), by_identity=False))
         elif isinstance(value, dict | list | collections.deque):

@@ -6,7 +6,6 @@ last tensor that leads to it is dropped.
 
 from __future__ import annotations
 
-import functools
 import math
 import weakref
 from collections.abc import Iterable, Sequence
@@ -41,30 +40,27 @@ class Outline:
         return math.prod(self.shape)
 
 
-_outline = functools.lru_cache(1024)(Outline)
-
-
-class Node:
+class Node(Outline):
     """One step of a computation. A tensor's `grad_fn` is the node that made it."""
 
-    __slots__ = (
-        "op", "edges", "saved", "shown", "memories", "shape", "dtype", "backend", "time", "notes",
-        "grad", "sweep",
-    )  # fmt: skip
+    __slots__ = ("op", "edges", "saved", "kept", "memories", "backend", "time", "notes", "grad", "sweep")
 
     op: Any  # a Primitive or a Function's call; None in a leaf
     edges: Sequence[Node | None]  # for each argument, where its gradient goes
     saved: Sequence[Any] | None  # (*arguments, out) for the rules; None once backward has freed it
-    shown: Sequence[Any]  # the same for pictures, with Outlines for large arrays; never freed
+    kept: Sequence[Any]  # the same for pictures, less the large arrays; never freed
     memories: Sequence[Memory | None]  # of each of those that came from a tensor
-    shape: tuple[int, ...]
-    dtype: np.dtype
     backend: Backend
     time: int  # see Note [One clock]
     notes: dict[str, Any] | None  # what few nodes have: "hooks", "retained", "tangents", "in_place"...
     # Unset until a backward pass comes by:
     grad: Array  # the gradient that it brought, or None if too large to keep
     sweep: int  # the time at which that pass began
+
+    @property
+    def shown(self) -> Sequence[Any]:
+        """(*arguments, out), with an Outline for each array that was too large to keep."""
+        return self.kept if self.kept[OUT] is not None else [*self.kept[:OUT], Outline(self.shape, self.dtype)]
 
     def name(self) -> str:
         """The name of the op."""
@@ -114,7 +110,7 @@ class Leaf(Node):
 
     def follow(self, tensor: Tensor) -> None:
         data = tensor._data
-        self.saved = self.shown = (data,)
+        self.saved = self.kept = (data,)
         self.memories, self.backend = (tensor._memory,), tensor._memory.backend
         self.shape, self.dtype = data.shape, data.dtype
 
@@ -138,7 +134,7 @@ def link(op: Any, edges: Sequence[Any], values: Sequence[Any], memories: Sequenc
     out = values[OUT]
     node.op = op
     node.edges = edges
-    node.saved = node.shown = values
+    node.saved = node.kept = values
     node.memories = memories
     node.shape = out.shape
     node.dtype = out.dtype
@@ -153,21 +149,27 @@ def trim(node: Node, keep_all: bool = False) -> None:
 
     A node whose values are all small and private does not need this.
     """
-    values = node.shown
-    node.shown = shown = [*values]
+    values, edges = node.kept, node.edges
+    node.kept = kept = [*values]
     slot, holds_more = -1, False
     for memory in node.memories:
         slot += 1  # noqa: SIM113 (quicker than enumerate)
         if memory is not None:
             value = values[slot]
             if value.size > SMALL:
-                shown[slot], holds_more = value.copy() if keep_all else _outline(value.shape, value.dtype), True
+                holds_more = True
+                if keep_all:
+                    kept[slot] = value.copy()
+                else:  # the node that made an array is an outline of it already
+                    kept[slot] = None if slot == len(edges) else edges[slot] or Outline(value.shape, value.dtype)
             elif memory.shared:
-                shown[slot], holds_more = value.copy(), holds_more or value.base is not None
+                kept[slot] = value.copy()
+                holds_more = holds_more or not value.flags.owndata
     if holds_more:
-        node.saved = saved = [*shown]
-        for slot in node.op.reads(node.edges):
-            saved[slot] = values[slot]
+        node.saved = saved = [*kept]
+        for slot, read in node.op.needs:
+            if slot is None or edges[slot] is not None:
+                saved[read] = values[read]
 
 
 def walk(roots: Iterable[Node | None], since: int = 0) -> list[Node]:

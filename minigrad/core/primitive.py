@@ -51,7 +51,7 @@ class Rule:
             function
         )
 
-    def __call__(self, values: tuple[Any, ...], ops: Any, grad: Any, shape: Any) -> Any:
+    def __call__(self, values: Sequence[Any], ops: Any, grad: Any, shape: Any) -> Any:
         return self.run(values, ops, grad, shape)
 
 
@@ -92,9 +92,11 @@ class Primitive:
         named = () if isinstance(kernel, str) else _parameters(kernel)
         self.parameters = tuple(name for name in named if name != "xp") or ("x", "y")
         self.rules = tuple(rule and Rule(rule, self.parameters) for rule in rules)
-        self._readers = [(slot, rule.reads) for slot, rule in enumerate(self.rules) if rule and rule.reads]
         self.differentiable = frozenset(slot for slot, rule in enumerate(rules) if rule)
         self.joint = joint and Rule(joint, self.parameters)
+        readers = [(None, self.joint), *enumerate(self.rules)]
+        # For each value that a rule reads: the slot of the rule (None if it is joint), and that of the value.
+        self.needs = [(slot, read) for slot, rule in readers if rule for read in rule.reads]
         self.promotes = tuple(self.parameters.index(name) for name in promotes.split())
         self.floating, self.view, self.add_into, self.explain = floating, view, add_into, explain
         self.any_layout = any_layout or view or kind == "pointwise"
@@ -106,13 +108,9 @@ class Primitive:
             return getattr(backend, self.kernel)
         return MethodType(self.kernel, backend) if "xp" in _parameters(self.kernel) else self.kernel
 
-    def reads(self, edges: Sequence[Any]) -> tuple[int, ...]:
+    def reads(self, edges: Sequence[Any]) -> list[int]:
         """Which of a node's values are read by the rules of the inputs that need a gradient."""
-        found = self.joint.reads if self.joint else ()
-        for slot, reads in self._readers:
-            if edges[slot] is not None:
-                found += reads
-        return found
+        return [read for slot, read in self.needs if slot is None or edges[slot] is not None]
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -178,7 +178,7 @@ class record(Observer):
             if is_tensor(tensor) and fresh.size > SMALL and fresh.dtype == tensor._data.dtype:
                 shown[slot] = self._copy(tensor, fresh)
                 saved[slot] = shown[slot] if saved[slot] is fresh else saved[slot]
-        node.shown, node.saved = tuple(shown), tuple(saved)
+        node.kept, node.saved = shown, saved
 
     def _shadow(self, op: Any, args: tuple[Any, ...], result: Tensor) -> Node:
         values = tuple(self._copy(each) if is_tensor(each) else each for each in (*args, result))
