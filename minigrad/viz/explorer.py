@@ -101,7 +101,7 @@ class _SlidingCall:
         # range(n) needs an int, and an int tensor can hold nothing else.
         whole = isinstance(value, numbers.Integral) and (is_tensor(given) or all(type(end) is int for end in ends))
         kind, usual = (ipywidgets.IntSlider, 1) if whole else (ipywidgets.FloatSlider, (high - low) / 100)
-        readout = {} if whole else {"readout_format": ".4~g"}
+        readout = {} if whole else {"readout_format": ".4g"}
         return kind(value=value, min=low, max=high, step=step[0] if step else usual, description=name, **readout)
 
     def look(self) -> Graph:

@@ -58,7 +58,7 @@ class Server:
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL}), self.folder / name)
         self.open(page, name)
         self.run_all(page)
-        assert page.locator("[data-mime-type='application/vnd.jupyter.error']").all_inner_texts() == []
+        assert page.locator("[data-mime-type$='.error'], [data-mime-type$='.stderr']").all_inner_texts() == []
         return page
 
     def stop_kernels(self, page):
