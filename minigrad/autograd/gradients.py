@@ -36,7 +36,11 @@ def backward(
     sweep = Sweep(owners, create_graph if retain_graph is None else retain_graph, create_graph)
     totals = []  # no .grad changes until the whole pass has succeeded
     for node in sweep.run(seeds):
-        tensor = (node.tensor if isinstance(node, Leaf) else node.noted("retained"))() if owners is None else owners.get(node)
+        tensor = (
+            (node.tensor if isinstance(node, Leaf) else node.noted("retained"))()
+            if owners is None
+            else owners.get(node)
+        )
         if tensor is not None and tensor._node is node:
             totals.append((tensor, sweep.result(node)))
     for tensor, total in totals:

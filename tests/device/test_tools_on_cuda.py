@@ -111,3 +111,26 @@ def test_a_compiled_step_waits_only_to_check_its_labels(counts):
     assert counts["waits"] == 1
     with pytest.raises(IndexError, match="out of bounds"):
         step(x, y + 3)
+
+
+LARGE_OPS = {
+    **{op.__name__: op for op in (F.gelu, F.silu, minigrad.sigmoid)},
+    "gelu_tanh": lambda x: F.gelu(x, "tanh"),
+    "softmax": lambda x: x.softmax(-1),
+    "layer_norm": lambda x: F.layer_norm(x, x.shape[-1:]),
+    "sum of rows": lambda x: x.sum((1, 2)),
+    "sum of columns": lambda x: x.sum((0, 1), keepdim=True),
+    "transposed": lambda x: F.gelu(x.mT).mean(2),
+}
+
+
+@pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64], ids=str)
+@pytest.mark.parametrize("name", LARGE_OPS)
+def test_large_tensors_take_other_kernels_to_the_same_answers(name, dtype):
+    values, found = 3 * minigrad.randn(32, 33, 65, dtype=dtype, device="cpu"), []
+    for device in ("cuda", "cpu"):
+        x = values.to(device, copy=True).requires_grad_()
+        y = LARGE_OPS[name](x)
+        y.backward(y.detach().cos())
+        found.append([y.detach().cpu(), x.grad.cpu()])
+    assert_close(*found, rtol=1e-4, atol=2e-3 if dtype == minigrad.float32 and "sum" in name else 1e-4)
