@@ -12,10 +12,12 @@ for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these would hold Num
     os.environ.pop(pinned, None)
 
 import functools
+import gc
 import itertools
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 import warnings
@@ -140,7 +142,9 @@ def drawing():
 
 def startup():
     code = "import numpy, time; start = time.perf_counter(); import minigrad; print(time.perf_counter() - start)"
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
+    with tempfile.TemporaryDirectory() as cache:  # an installed package has its bytecode ready
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        seconds = min(float(subprocess.check_output([sys.executable, "-c", code], env=settings)) for _ in range(7))
     table(["Start-up", "ms"], [("`import minigrad`, after NumPy", f"{seconds * 1e3:.0f}")])
 
 
@@ -149,5 +153,6 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - sections.keys():
         raise SystemExit(f"no section {', '.join(unknown)}; there are {', '.join(sections)}")
     torch.set_num_threads(1)
+    gc.freeze()  # or else each full collection would walk through all that importing PyTorch has made
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -170,7 +170,7 @@ from .ops.random import (
     seed,
     set_rng_state,
 )
-from .ops.reduce import all, any, count_nonzero, cumprod, cumsum, diff, mean, norm, prod, std, sum, trace, var
+from .ops.reduce import all, any, count_nonzero, cumprod, cumsum, diff, dist, mean, norm, prod, std, sum, trace, var
 from .ops.select import (
     chunk,
     gather,

@@ -14,7 +14,7 @@ H absolute addbmm addmv addr adjoint aminmax angle apply arccos arccosh arcsin a
 argwhere as_strided as_strided_scatter as_subclass baddbmm bfloat16 bitwise_left_shift bitwise_right_shift
 cauchy ccol_indices cdouble cfloat chalf char cholesky cholesky_inverse cholesky_solve coalesce col_indices conj
 conj_physical const_data_ptr copysign corrcoef cov cross crow_indices cummax cummin deg2rad dense_dim dequantize
-diagflat diagonal_scatter digamma dim_order dist divide dsplit eig erfc exp2 exponential fix fliplr flipud float_power
+diagflat diagonal_scatter digamma dim_order divide dsplit eig erfc exp2 exponential fix fliplr flipud float_power
 fmax fmin frac frexp gcd geometric geqrf ger get_device grad_dtype greater greater_equal half hardshrink hash_tensor
 heaviside histc hsplit hypot i0 igamma igammac imag index index_copy index_reduce indices inner int_repr ipu
 is_coalesced is_complex is_conj is_distributed is_inference is_ipu is_maia is_meta is_mkldnn is_mps is_mtia is_neg

@@ -13,7 +13,7 @@ from ._lacking import Lacking
 from .autograd import gradients, hooks
 from .core import devices, dtypes
 from .core import storage as _storage
-from .core.arguments import as_dim, as_input
+from .core.arguments import as_input
 from .core.backend import CPU, Array
 from .core.dispatch import is_tensor, node_of, register_tensor_class
 from .core.memory import Memory, export, share
@@ -137,7 +137,7 @@ class Tensor(Lacking):
     def stride(self, dim: builtins.int | None = None) -> Any:
         """How many elements of the Storage one step skips: along each dim, or along one."""
         strides = _storage.strides(self)
-        return strides if dim is None else strides[as_dim(dim, len(strides))]
+        return strides if dim is None else strides[_shape.real_dim("stride(dim)", self, dim)]
 
     @property
     def _version(self) -> builtins.int:
@@ -500,6 +500,7 @@ class Tensor(Lacking):
     cumprod = reduce.cumprod
     cumsum = reduce.cumsum
     diff = reduce.diff
+    dist = reduce.dist
     mean = reduce.mean
     norm = reduce.norm
     prod = reduce.prod

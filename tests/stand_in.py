@@ -52,6 +52,7 @@ VIEWS = {
     "transpose": "a axes",
 }
 FUNCTIONS = {
+    "argpartition": "a kth axis",
     "argsort": "a axis kind",
     "ascontiguousarray": "a dtype",
     "concatenate": "tup axis out * dtype",
@@ -66,6 +67,7 @@ FUNCTIONS = {
     "searchsorted": "a v side",
     "sort": "a axis kind",
     "stack": "tup axis",
+    "take_along_axis": "a indices axis",
     "tril": "m k",
     "triu": "m k",
     "zeros_like": "a dtype order",

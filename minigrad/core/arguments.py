@@ -6,8 +6,10 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from .dispatch import is_tensor
 
@@ -26,16 +28,34 @@ _LEFT_OUT = {
     "layout": "Leave it out: every minigrad tensor is dense.",
     "pin_memory": "Leave it out: minigrad does not pin memory.",
 }
+
+
+def _is_int(value: Any) -> bool:
+    if is_tensor(value):
+        return value._data.size == 1 and value._data.dtype.kind != "f"
+    return hasattr(value, "__index__") and not getattr(value, "ndim", 0)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or getattr(value, "shape", None) == ()
+
+
+def _all(accepts: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, (list, tuple)) and all(map(accepts, value))
+
+
+# For each part of an annotation: what to call it, and what passes for it.
 _EXPECTED: dict[str, tuple[str, Any]] = {
+    "None": ("None", lambda value: value is None),
     "Tensor": ("a Tensor (make one with minigrad.tensor)", is_tensor),
-    "Tensor | None": ("a Tensor or None", lambda value: value is None or is_tensor(value)),
-    "Sequence[Tensor]": (
-        "a list or tuple of Tensors",
-        lambda value: isinstance(value, (list, tuple)) and all(map(is_tensor, value)),
-    ),
-    "int": ("an int", lambda value: hasattr(value, "__index__")),
-    "int | None": ("an int or None", lambda value: value is None or hasattr(value, "__index__")),
-    "float": ("a number", lambda value: isinstance(value, Real)),
+    "Sequence[Tensor]": ("a list or tuple of Tensors", _all(is_tensor)),
+    "Operand": ("a Tensor or a number", lambda value: isinstance(value, Real) or hasattr(value, "shape")),
+    "Dims": ("an int or a tuple of ints", lambda value: value is None or _is_int(value) or _all(_is_int)(value)),
+    "Sizes": ("an int or a tuple of ints", lambda value: _is_int(value) or _all(_is_int)(value)),
+    "str": ("a string", lambda value: isinstance(value, str)),
+    "int": ("an int", _is_int),
+    "float": ("a number", _is_number),
+    "bool": ("True or False", lambda value: isinstance(value, Integral | np.bool_) and value in (0, 1)),
 }
 
 
@@ -48,7 +68,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         except MemoryError as error:
             raise RuntimeError(f"{call.__name__}: not enough memory. {error}. Use smaller sizes.") from None
-        except (TypeError, AttributeError):
+        except (TypeError, AttributeError, ValueError, OverflowError):
             respelled = {_NUMPY_SPELLINGS.get(key, key): value for key, value in kwargs.items()}
             if respelled.keys() == kwargs.keys() or len(respelled) < len(kwargs):
                 _blame(function, args, kwargs)
@@ -59,7 +79,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _blame(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    name, signature = function.__name__, inspect.signature(function)
+    name, signature = function.__qualname__.removesuffix(".__init__").rpartition(".")[2], inspect.signature(function)
     for key in kwargs.keys() & _LEFT_OUT.keys() - signature.parameters.keys():
         raise TypeError(f"{name}: minigrad does not support {key}=. {_LEFT_OUT[key]}") from None
     try:
@@ -68,11 +88,12 @@ def _blame(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         raise TypeError(f"{name}: {error}. It takes ({', '.join(signature.parameters)}).") from None
     for key, value in given.items():
         parameter = signature.parameters[key]
-        if parameter.annotation in _EXPECTED:
-            expected, accepts = _EXPECTED[parameter.annotation]
+        choices = str(parameter.annotation).split(" | ")
+        if _EXPECTED.keys() >= set(choices):
+            words, tests = zip(*map(_EXPECTED.__getitem__, choices))
             for each in value if parameter.kind is parameter.VAR_POSITIONAL else [value]:
-                if not accepts(each):
-                    raise TypeError(f"{name}: {key} must be {expected}, not {type(each).__name__}") from None
+                if not any(accepts(each) for accepts in tests):
+                    raise TypeError(f"{name}: {key} must be {' or '.join(words)}, not {type(each).__name__}") from None
 
 
 def as_input(value: Any) -> Tensor:
@@ -85,7 +106,7 @@ def as_input(value: Any) -> Tensor:
 def as_int(value: Any, what: str) -> int:
     if type(value) is int:
         return value
-    if isinstance(value, bool) or not hasattr(value, "__index__") or (is_tensor(value) and value._data.dtype == bool):
+    if isinstance(value, bool) or not _is_int(value) or (is_tensor(value) and value._data.dtype == bool):
         raise TypeError(f"{what} must be an int, not {type(value).__name__}")
     return operator.index(value)
 

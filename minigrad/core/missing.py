@@ -23,7 +23,7 @@ def missing(owner: str, name: str) -> AttributeError:
     reason = next((f" It leaves out {why}" for why, names in _LEFT_OUT.items() if name in names.split()), "")
     return AttributeError(
         f"{owner} has no attribute {name!r}. minigrad has only a part of PyTorch.{reason} "
-        f"dir({owner}) and docs/pytorch.md list what it has."
+        f"dir({owner}) and docs/pytorch.md list what it has"
     )
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from . import dtypes
+from .arguments import as_shape, public
 from .dispatch import wrap
 from .memory import share
 
@@ -25,14 +27,14 @@ class Storage:
     dtype: ClassVar[dtypes.dtype]
     _flat: Tensor
 
+    @public
     def __init__(self, data: int | Iterable[float] = 0) -> None:
         if type(self) is Storage:
             raise TypeError("a Storage needs a dtype: use FloatStorage, LongStorage or their kin.")
-        if isinstance(data, int) and data < 0:
-            raise RuntimeError(f"a Storage cannot have {data} elements. Give a length of 0 or more.")
-        values = np.zeros(data) if isinstance(data, int) else np.array(list(data))
-        if values.ndim != 1 or values.dtype.kind not in "biuf":
+        numbers = list(data) if isinstance(data, Iterable) else []
+        if not all(isinstance(each, Real | np.bool_) or getattr(each, "shape", None) == () for each in numbers):
             raise TypeError("a Storage is flat: give it a length, or a list of numbers.")
+        values = np.array(numbers) if isinstance(data, Iterable) else np.zeros(as_shape([data]))
         self._flat = wrap(values.astype(self.dtype.numpy))
 
     def size(self) -> int:

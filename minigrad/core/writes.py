@@ -79,6 +79,22 @@ def _write_directly(kernel: Callable[[Array, Any], Array], target: Tensor, sourc
     return True
 
 
+def fill_directly(target: Tensor, key: tuple[Any, ...], number: Any) -> bool:
+    """The short cut for `x[i, j] = 1.0` outside any graph."""
+    mode, data, memory = thread.mode, target._data, target._memory
+    tracked = mode.grad and (target._node is not None or target._view is not None)
+    if tracked or not mode.plain or memory.unusual or type(number) not in (float, int) or data.dtype.kind != "f":
+        return False
+    if not (data.ndim and data.flags.carray):
+        return False
+    try:
+        mode.quietly(share(target).__setitem__, key, number)
+    except (IndexError, OverflowError):
+        return False  # the long way says why
+    memory.note_write(user_line(3))
+    return True
+
+
 def update(name: str, target: Tensor, compute: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Tensor:
     """Replace the elements of `target` by `compute(target, *args)`."""
     sources = (*args, *kwargs.values()) if kwargs else args

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from .._tensor import Tensor
-from ..core.arguments import as_input
+from ..core.arguments import as_input, as_int
 from ..core.devices import Device
 from ..ops.create import DType
 from . import functional as F
@@ -174,6 +174,8 @@ class TransformerEncoder(Module):
 
     def __init__(self, encoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
+        if not isinstance(encoder_layer, Module) or not 0 <= as_int(num_layers, "num_layers") <= 10_000:
+            raise ValueError("TransformerEncoder takes a layer, and a number of copies from 0 to 10,000")
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.num_layers, self.norm = num_layers, norm
 

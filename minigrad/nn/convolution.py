@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from .._tensor import Tensor
+from ..core.arguments import as_ints
 from ..core.devices import Device
 from ..ops.create import DType
 from . import functional as F
@@ -36,6 +37,7 @@ class _Conv(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
+        in_channels, out_channels, groups = as_ints([in_channels, out_channels, groups])
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"in_channels and out_channels must be divisible by groups, which is {groups}")
         if padding_mode not in ("zeros", *PADDING_MODES):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..core.arguments import public
 from ..core.backend import Array, Backend
-from ..core.dispatch import apply
+from ..core.dispatch import apply, broadcast_shape
 from ..core.primitive import Function, primitive
 from .pointwise import pointwise
 
@@ -122,7 +122,8 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
         raise RuntimeError(f"isclose: {input.dtype} did not match {other.dtype}. Convert one with .to(dtype).")
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"isclose: rtol and atol must be at least 0, not {rtol} and {atol}")
-    return apply(_isclose, input, other, rtol, atol, equal_nan)
+    broadcast_shape("isclose", input._data.shape, other._data.shape)
+    return apply(_isclose, input, other, float(rtol), float(atol), equal_nan)
 
 
 @public

@@ -129,7 +129,7 @@ def full(
     size: Shape, fill_value: Any, *, dtype: DType = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
     """A tensor of shape `size` in which every element is `fill_value`."""
-    value = fill_value.item() if is_tensor(fill_value) else as_operand(fill_value, "full")
+    value = _number(fill_value, "full")
     wanted, backend = numpy_dtype(dtype, number_dtype(value)), backend_of(device)
     check_number("full", value, wanted)
     return new_tensor(thread.mode.quietly(backend.full, as_shape([size]), value, wanted), backend, requires_grad)
@@ -217,7 +217,8 @@ def new_from_data(input: Tensor, data: Any, **options: Any) -> Tensor:
 
 
 def _number(value: Any, name: str) -> Any:
-    return value.item() if is_tensor(value) else as_operand(value, name)
+    operand = as_operand(value, name)
+    return operand.item() if is_tensor(operand) else operand
 
 
 @public

@@ -19,7 +19,16 @@ from ..core.dtypes import int64
 from ..core.memory import share
 from ..core.primitive import Primitive, primitive
 from ..core.views import view
-from ..core.writes import assign, check_fits, check_number, check_target, finish_write, is_tracked, update
+from ..core.writes import (
+    assign,
+    check_fits,
+    check_number,
+    check_target,
+    fill_directly,
+    finish_write,
+    is_tracked,
+    update,
+)
 from .convert import move
 from .create import tensor
 from .join import stack
@@ -262,6 +271,8 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 def setitem(input: Tensor, key: Any, value: Any) -> None:
     """input[key] = value."""
+    if (plain := _plain(key)) is not None and fill_directly(input, plain, value):
+        return
     basic, picks = _parse(input, key)
     if picks:
         write_at("assignment", *_picked(input, basic, picks), value)

@@ -180,11 +180,12 @@ def _inv(xp: Backend, x: Array) -> Array:
     return _solver(xp, "inv", "singular", x)
 
 
-@primitive(
-    "general",
-    lambda ops, grad, x, out: -(ops.solve(_t(ops, x), grad) @ _t(ops, out)),
-    lambda ops, grad, x: ops.solve(_t(ops, x), grad),
-)
+def _solve_rule(ops: Any, grad: Array, x: Array, out: Array) -> list[Array]:
+    by_y = ops.solve(_t(ops, x), grad)
+    return [-(by_y @ _t(ops, out)), by_y]
+
+
+@primitive("general", joint=_solve_rule)
 def _solve(xp: Backend, x: Array, y: Array) -> Array:
     return _solver(xp, "solve", "singular", x, y)
 

@@ -73,6 +73,17 @@ def _argsort(xp: Backend, x: Array, dim: int, descending: bool) -> Array:
     return x.shape[dim] - 1 - xp.flip(xp.argsort(xp.flip(x, dim), axis=dim, kind="stable"), dim)
 
 
+@primitive("general")
+def _argtop(xp: Backend, x: Array, dim: int, k: int, largest: bool) -> Array:
+    """The first k of `argsort`. Of a long dim, only those k are sorted."""
+    before, length = (slice(None),) * dim, x.shape[dim]
+    if length <= 32 or not k:
+        return xp.kernels.argsort(x, dim, largest)[(*before, slice(k))].copy()
+    parted = xp.argpartition(x, length - k if largest else k - 1, dim)
+    chosen = xp.sort(parted[(*before, slice(-k, None) if largest else slice(k))], dim)
+    return xp.take_along_axis(chosen, xp.kernels.argsort(xp.take_along_axis(x, chosen, dim), dim, largest), dim)
+
+
 def _nonempty(name: str, input: Tensor, dim: Dims, whole: type[Exception] = RuntimeError) -> Ints:
     dims = as_dims(dim, input._data.ndim)
     if not count(input._data.shape, dims):
@@ -158,11 +169,11 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = 
 @public
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Picked:
     """(values, indices) of the `k` largest, or smallest, elements along `dim`. They always come sorted."""
-    order = argsort(input, dim, largest)
-    length = order.size(dim) if order.ndim else 1
+    shape, dim = input._data.shape, as_dim(dim, input._data.ndim)
+    length = shape[dim] if shape else 1
     if not 0 <= as_int(k, "k") <= length:
         raise RuntimeError(f"topk: k={k} is out of range, since dim {dim} has {length} elements")
-    return _picked("topk", input, dim, order.narrow(dim, 0, k).clone() if order.ndim else order)
+    return _picked("topk", input, dim, apply(_argtop, input, dim, int(k), largest) if shape else argsort(input))
 
 
 @public

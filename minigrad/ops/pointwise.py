@@ -480,11 +480,18 @@ _at_most = infix(
 )
 
 
+@primitive("pointwise", lambda ops, grad, x, low, high: ops.keep(grad, (x >= low) & (x <= high)))
+def _clamp(x: Array, low: float, high: float) -> Array:
+    return x.clip(low, high)
+
+
 @public
 def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit each element to the range from `min` to `max`. The slope at a bound is taken to be 1."""
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of 'min' or 'max' must not be None")
+    if type(min) in (int, float) and type(max) in (int, float) and as_input(input)._data.dtype.kind == "f":
+        return apply(_clamp, input, min, max)
     result = as_input(input) if min is None else _at_least(as_input(input), min)
     return result if max is None else _at_most(result, max)
 

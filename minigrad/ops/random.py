@@ -9,7 +9,7 @@ import numpy as np
 from ..core import devices, dtypes
 from ..core.arguments import as_int, as_shape, public
 from ..core.devices import Device, backend_of
-from ..core.dispatch import is_tensor
+from ..core.dispatch import as_operand, is_tensor
 from ..core.dtypes import numpy_dtype
 from ..core.modes import switched, thread
 from ..core.writes import assign
@@ -32,7 +32,7 @@ class Generator:
     """A stream of random numbers of its own, to pass as `generator=`. It serves every device."""
 
     def __init__(self, device: Device = "cpu") -> None:
-        self.device = devices.device(device or "cpu")
+        self.device = devices.device("cpu" if device is None else device)
         self._seed: int | None = None
         self._numpy: Any = None
 
@@ -206,6 +206,7 @@ def require(holds: Tensor | bool, message: str) -> None:
 @public
 def normal(mean: Operand = 0.0, std: Operand = 1.0, size: Shape | None = None, **options: Any) -> Tensor:
     """Normally distributed numbers. `mean` and `std` are tensors, or numbers with a `size`."""
+    mean, std = as_operand(mean, "normal"), as_operand(std, "normal")
     require(std >= 0, "normal needs std >= 0")
     requires_grad = options.pop("requires_grad", False)
     template = mean + std

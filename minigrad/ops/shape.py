@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core import views
-from ..core.arguments import Dims, as_dim, as_dims, as_int, as_ints, as_shape, public
+from ..core.arguments import Dims, as_dim, as_dims, as_input, as_int, as_ints, as_shape, public
 from ..core.backend import Array, Backend
 from ..core.dispatch import broadcast_shape
 from ..core.primitive import primitive
@@ -255,7 +255,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     axes = list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors)
     if indexing not in (None, "ij", "xy"):
         raise RuntimeError(f"meshgrid: indexing must be 'ij' or 'xy', not {indexing!r}")
-    if not axes or any(axis.ndim > 1 or axis.dtype != axes[0].dtype for axis in axes):
+    if not axes or any(as_input(axis).ndim > 1 or axis.dtype != axes[0].dtype for axis in axes):
         raise RuntimeError("meshgrid needs one or more vectors or 0-dim tensors, all of the same dtype")
     dims = list(range(len(axes)))
     if indexing == "xy" and len(axes) > 1:

@@ -74,7 +74,7 @@ class FlatOptimizer(Optimizer):
         return {"lr": float(group["lr"])}
 
     def _change(self, xp: Backend, group: Group, grad: Array, rates: dict[str, Any], *state: Array) -> Array:
-        """Update the state, which comes in the order of its names, in place, and return what to subtract from the parameters."""
+        """Update the state in place, and return what to subtract. The state comes in the order of its names."""
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

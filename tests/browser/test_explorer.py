@@ -107,8 +107,7 @@ def test_opening_and_closing_a_fold(show):
 
 def test_a_name_stays_text(show, page):
     name = "</script><img src=x onerror=alert(1)>"
-    code = f"import minigrad\nx = minigrad.ones(1, requires_grad=True)\nexplorer = minigrad.explore(-x, names={{{name!r}: x}})\n"
-    explorer = show(code)
+    explorer = show(BROADCAST + f"explorer = minigrad.explore(loss, names={{{name!r}: x}})\n")
     expect(explorer.locator(".panel")).to_contain_text(name)
     assert explorer.locator("img").count() == 0
 

@@ -1,6 +1,7 @@
 """Each operator against NumPy, on awkward inputs. Unlike tests/parity, this also runs on a GPU."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -186,3 +187,12 @@ def test_logsumexp_keeps_its_slopes_for_large_inputs(large):
 def test_of_repeated_writes_the_last_stays_and_alone_gets_a_gradient(write):
     assert write(minigrad.zeros(2), tensor([0, 0, 1]), tensor([10.0, 20.0, 30.0])).tolist() == [20, 30]
     assert slopes(lambda values: write(minigrad.zeros(2), tensor([0, 0, 1]), values), 1.0, 1.0, 1.0) == [0, 1, 1]
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("k", [0, 1, 7, 90])
+def test_topk_of_a_long_dim_is_the_start_of_the_sort(k, largest):
+    x = minigrad.randn(3, 90, 2)
+    x[0, 5, 0], x[1, 8, 1] = math.nan, -math.inf
+    found, ordered = x.topk(k, 1, largest), x.sort(1, descending=largest)
+    minigrad.testing.assert_close(tuple(found), tuple(each[:, :k] for each in ordered), equal_nan=True)

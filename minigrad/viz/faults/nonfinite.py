@@ -13,7 +13,7 @@ from ..report import Finding, called, capital, op_of
 from .advice import ALL_MASKED, GIVEN, HANDED, INFINITE, OVERFLOW, USERS, advice
 from .trails import Spot, bad_arrival, bad_input, element, first_bad, is_pointwise, known, sender, spot_at, trail
 
-_SELECTS = ("where", "masked_fill", "take", "index", "put", "put_at", "nan_to_num", "clamp_min", "clamp_max")
+_SELECTS = ("where", "masked_fill", "take", "index", "put", "put_at", "nan_to_num", "clamp", "clamp_min", "clamp_max")
 
 
 def in_values(graph: Graph) -> Iterator[Finding]:

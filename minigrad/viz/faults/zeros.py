@@ -104,7 +104,7 @@ def _block(graph: Graph, edge: Edge) -> Block:
         cause = f"{op} is a staircase: a small change of its input changes nothing, so its slope is 0."
         fix = "Use something smooth while training, or pass the gradient straight through: `x + (f(x) - x).detach()`."
         return Block(vertex, True, "a step function", cause, fix)
-    if vertex.op in ("sigmoid", "tanh", "clamp_min", "clamp_max", "hardtanh") and not edge.slot:
+    if vertex.op in ("sigmoid", "tanh", "clamp", "clamp_min", "clamp_max", "hardtanh") and not edge.slot:
         cause = f"The inputs of {op}{inputs} lie where it is flat, so its slope is 0."
         fix = "Scale the inputs or the first weights down, or normalise them, so that they fall where it has a slope."
         return Block(vertex, True, f"`{vertex.op}` is saturated", cause, fix)
