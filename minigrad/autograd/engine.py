@@ -6,7 +6,7 @@ node comes up, its gradient is complete. Each rule then passes a part of it on a
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any
 
@@ -177,7 +177,7 @@ class Sweep:
                 node.grad = array if array.size <= SMALL else None
             node.sweep = began
 
-    def _unpack(self, node: Node, edges: tuple[Node | None, ...]) -> tuple[Any, ...]:
+    def _unpack(self, node: Node, edges: Sequence[Node | None]) -> tuple[Any, ...]:
         """A node's saved values, checked, and as Tensors if the pass runs on those."""
         op, memories, saved = node.op, node.memories, node.saved
         if saved is None and node.notes and "recompute" in node.notes:  # see utils/checkpoint.py

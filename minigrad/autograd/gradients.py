@@ -42,13 +42,13 @@ def backward(
             else owners.get(node)
         )
         if tensor is not None and tensor._node is node:
-            totals.append((tensor, sweep.result(node)))
-    for tensor, total in totals:
-        if tensor._grad is None:
+            totals.append((tensor, tensor._grad, sweep.result(node)))
+    for tensor, earlier, total in totals:
+        if earlier is None:
             tensor._grad = total
         else:
             with switched(grad=create_graph):
-                tensor._grad = tensor._grad + total if create_graph else tensor._grad.add_(total)
+                tensor._grad = earlier + total if create_graph else earlier.add_(total)
 
 
 def grad(

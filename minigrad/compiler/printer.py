@@ -34,15 +34,16 @@ class Source(str):
         printer.text(self)
 
     def _repr_html_(self) -> str:
-        from pygments import formatters, highlight, lexers  # every Jupyter kernel has it
+        from pygments import highlight  # every Jupyter kernel has it
+        from pygments.formatters.html import HtmlFormatter
+        from pygments.lexers.python import PythonLexer
 
         rules = "".join(
             f".minigrad-code .{token}{{color:var(--jp-mirror-editor-{role}-color,{colour})}}"
             for token, (role, colour) in _COLOURS.items()
         )
-        rules += ".minigrad-code pre{white-space:pre;overflow:auto;max-height:45em}"
-        formatter = formatters.get_formatter_by_name("html", cssclass="minigrad-code")
-        return f"<style>{rules}</style>" + highlight(self, lexers.get_lexer_by_name("python"), formatter)
+        rules += "div.minigrad-code>pre{white-space:pre!important;overflow:auto;font-size:13px;max-height:70em}"
+        return f"<style>{rules}</style>" + highlight(self, PythonLexer(), HtmlFormatter(cssclass="minigrad-code"))
 
 
 class _Names:

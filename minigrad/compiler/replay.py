@@ -182,7 +182,7 @@ class Replay:
                 tensors += [grad for grad in grads if grad is not None]
             if self._describe(tensors) != self._description:
                 return None
-        except (LookupError, AttributeError):  # something is gone, or is no longer a tensor
+        except LookupError, AttributeError:  # something is gone, or is no longer a tensor
             return None
         for notes in filter(None, map(_notes, map(tensors.__getitem__, self._trainable))):
             if notes.get("hooks"):

@@ -7,7 +7,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from .dispatch import is_tensor
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Dims = int | Sequence[int] | None
 
 MAX_DIMS = 64  # NumPy's limit
@@ -59,7 +57,7 @@ _EXPECTED: dict[str, tuple[str, Any]] = {
 }
 
 
-def public(function: Callable[P, R]) -> Callable[P, R]:
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function that users call. If a call fails, this looks for the argument to blame."""
 
     @functools.wraps(function)
@@ -68,7 +66,7 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         except MemoryError as error:
             raise RuntimeError(f"{call.__name__}: not enough memory. {error}. Use smaller sizes.") from None
-        except (TypeError, AttributeError, ValueError, OverflowError):
+        except TypeError, AttributeError, ValueError, OverflowError:
             respelled = {_NUMPY_SPELLINGS.get(key, key): value for key, value in kwargs.items()}
             if respelled.keys() == kwargs.keys() or len(respelled) < len(kwargs):
                 _blame(function, args, kwargs)

@@ -46,7 +46,7 @@ def backend_of(requested: Device, otherwise: Backend = CPU) -> Backend:
     """Read a `device=` argument."""
     if requested is None:
         backend = otherwise
-    elif requested == "cpu" or (wanted := device(requested)).type == "cpu":
+    elif (type(requested) is str and requested == "cpu") or (wanted := device(requested)).type == "cpu":
         backend = CPU
     else:
         from .cuda import cuda_backend

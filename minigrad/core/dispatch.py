@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeIs
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from .node import Node, link, trim
 from .primitive import PRIMITIVES, Primitive
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
     from .._tensor import Tensor
 
 _Tensor: Any = None
@@ -107,7 +105,7 @@ def apply(op: Primitive, *args: Any, into: Tensor | None = None) -> Tensor:
     else:
         try:
             out = mode.quietly(getattr(backend.kernels, op.name), *values)
-        except (ValueError, IndexError, TypeError):
+        except ValueError, IndexError, TypeError:
             _explain(op, values, memories)
             raise
         if not op.any_layout and not out.flags.c_contiguous:

@@ -162,6 +162,8 @@ class inference_mode(_GradMode):
 
     def __init__(self, mode: Any = True) -> None:
         super().__init__()
+        if not isinstance(mode, int):
+            raise TypeError(f"inference_mode takes True or False, not {type(mode).__name__}")
         self.grad, self.inference = not mode, bool(mode)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from .views import Steps, adopt, alias, replay
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-P = ParamSpec("P")
 _ARITHMETIC = {"add": operator.iadd, "sub": operator.isub, "mul": operator.imul, "div": operator.itruediv}
 
 
@@ -42,7 +41,7 @@ def _put(xp: Backend, x: Array, y: Array, steps: Steps) -> Array:
     return out
 
 
-def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
+def in_place[**P](function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The in-place form of an op: `add_` from `add`."""
     name, kernel = function.__name__ + "_", _ARITHMETIC.get(function.__name__)
 
@@ -89,7 +88,7 @@ def fill_directly(target: Tensor, key: tuple[Any, ...], number: Any) -> bool:
         return False
     try:
         mode.quietly(share(target).__setitem__, key, number)
-    except (IndexError, OverflowError):
+    except IndexError, OverflowError:
         return False  # the long way says why
     memory.note_write(user_line(3))
     return True
@@ -144,7 +143,7 @@ def assign(name: str, target: Tensor, source: Any, repeats_allowed: bool = False
     return target
 
 
-def reshape_in_place(
+def reshape_in_place[**P](
     function: Callable[Concatenate[Tensor, P], Tensor],
 ) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The in-place form of a view op: `squeeze_` from `squeeze`."""

@@ -69,7 +69,7 @@ def is_right(prediction: str, answer: Any) -> bool | None:
         return isinstance(answer, Exception)
     try:
         value = ast.literal_eval(_Words().visit(ast.parse(prediction.strip().replace("−", "-"), mode="eval")))
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         return None
     return same(answer.tolist() if minigrad.is_tensor(answer) else answer, value, tolerance=0.01)
 

@@ -14,7 +14,7 @@ import textwrap
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from .inputs import Random, size_of
 from .outcomes import contrast, describe, kind_of, same
 from .verdicts import FAILED, NOT_ATTEMPTED, PASSED, Verdict
 
-Answer = TypeVar("Answer", bound=Callable[..., Any])
 _defined: list[Exercise] = []
 
 
@@ -51,7 +50,7 @@ class Exercise:
         text = textwrap.dedent(inspect.getsource(self.solution))
         return text[next(re.finditer(r"^(def|class) ", text, re.MULTILINE)).start() :].rstrip()
 
-    def mistake(self, message: str) -> Callable[[Answer], Answer]:
+    def mistake[Answer: Callable[..., Any]](self, message: str) -> Callable[[Answer], Answer]:
         """Decorate a typical wrong answer. A learner whose answer behaves like it is told `message`."""
 
         def add(wrong: Answer) -> Answer:

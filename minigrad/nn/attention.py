@@ -49,17 +49,13 @@ class MultiheadAttention(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if min(embed_dim, num_heads) < 1:
+        if min(as_int(embed_dim, "embed_dim"), as_int(num_heads, "num_heads")) < 1:
             raise ValueError(f"embed_dim and num_heads must be positive, not {embed_dim} and {num_heads}")
         if embed_dim % num_heads:
             raise AssertionError(f"embed_dim must be divisible by num_heads, but they are {embed_dim} and {num_heads}")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
-        self.kdim, self.vdim, self.dropout, self.batch_first = (
-            kdim or embed_dim,
-            vdim or embed_dim,
-            dropout,
-            batch_first,
-        )
+        self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
+        self.dropout, self.batch_first = dropout, batch_first
         packed = self.kdim == self.vdim == embed_dim
         for name, width in zip("qkv", (embed_dim, self.kdim, self.vdim)):
             self.register_parameter(f"{name}_proj_weight", None if packed else blank((embed_dim, width), device, dtype))

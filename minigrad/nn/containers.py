@@ -133,9 +133,11 @@ class _Dict(_Container):
 
     def update(self, items: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
         """Add the items of a dict, or of a list of (name, item) pairs."""
-        if isinstance(items, Tensor):
-            raise TypeError(f"a {type(self).__name__} takes a dict of names and items, not a Tensor")
-        for key, item in dict(items).items():
+        try:
+            named = dict(items)
+        except TypeError, ValueError:
+            raise TypeError(f"a {type(self).__name__} takes a dict, or a list of (name, item) pairs") from None
+        for key, item in named.items():
             self[key] = item
 
     def pop(self, key: str) -> Any:

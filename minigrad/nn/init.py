@@ -17,6 +17,7 @@ _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4} | dict.fromkeys(
 )
 
 
+@public
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """By how much to scale weights, to make up for what a nonlinearity takes away. `param` is leaky_relu's slope."""
     if nonlinearity == "leaky_relu":

@@ -12,7 +12,7 @@ import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 from .._tensor import Tensor
 from ..autograd.hooks import RemovableHandle
@@ -23,7 +23,6 @@ from ..ops.create import zeros
 from .parameter import Parameter
 from .state import IncompatibleKeys, load_into
 
-M = TypeVar("M", bound="Module")
 _BUFFERS = ("buffer", "unsaved buffer")
 
 
@@ -338,7 +337,7 @@ def _joined(path: str, name: str) -> str:
 
 
 @dataclass_transform(eq_default=False)
-def settings(cls: type[M]) -> type[M]:
+def settings[M: Module](cls: type[M]) -> type[M]:
     """For a layer that learns nothing: write its `__init__` and repr from its annotated fields."""
     if not hasattr(cls, "__post_init__"):
         cls.__post_init__ = Module.__init__  # type: ignore[attr-defined]

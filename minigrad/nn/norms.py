@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._tensor import Tensor
-from ..core.arguments import as_shape
+from ..core.arguments import as_ints, as_shape
 from ..core.devices import Device
 from ..core.dtypes import int64
 from ..ops.create import DType, ones, zeros
@@ -65,6 +65,7 @@ class GroupNorm(_Norm):
         device: Device = None,
         dtype: DType = None,
     ) -> None:
+        num_groups, num_channels = as_ints([num_groups, num_channels])
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
         super().__init__((num_channels,), eps, affine, True, device, dtype)

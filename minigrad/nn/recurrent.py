@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._tensor import Tensor
-from ..core.arguments import as_input, as_int
+from ..core.arguments import as_input, as_int, public
 from ..core.devices import Device
 from ..core.dispatch import apply
 from ..ops import recurrent
@@ -71,6 +71,7 @@ class _Recurrent(Module):
 class _Cell(_Recurrent):
     _shown = ("input_size", "hidden_size", "bias")
 
+    @public
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: DType = None
     ) -> None:
@@ -138,6 +139,7 @@ class LSTMCell(_Cell):
 class _Layers(_Recurrent):
     _shown = ("input_size", "hidden_size", "num_layers", "bias", "batch_first", "dropout", "bidirectional")
 
+    @public
     def __init__(
         self,
         input_size: int,
@@ -153,8 +155,8 @@ class _Layers(_Recurrent):
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         check_probability(dropout)
-        if as_int(num_layers, "num_layers") < 1:
-            raise ValueError(f"num_layers must be positive, not {num_layers}")
+        if not 1 <= as_int(num_layers, "num_layers") <= 10_000:
+            raise ValueError(f"num_layers must be from 1 to 10,000, not {num_layers}")
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
         self._directions = ("", "_reverse") if bidirectional else ("",)

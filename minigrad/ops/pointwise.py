@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..core.arguments import as_input, public
 from ..core.backend import Array, Backend
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
     Operand = Tensor | float
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def pointwise(*rules: Function, kernel: Function | str | None = None, floating: bool = True) -> Callable[[F], F]:
+def pointwise[F: Function](
+    *rules: Function, kernel: Function | str | None = None, floating: bool = True
+) -> Callable[[F], F]:
     """Make an op of a signature and a docstring. The kernel is NumPy's function of that name, if not given.
 
     With `floating`, integers become floats first.

@@ -60,7 +60,7 @@ def _resolved(name: str, input: Tensor, size: Ints, count: int) -> Ints:
             raise RuntimeError(f"{name}: the shape {size} is ambiguous. One size may be -1, if no other is 0.")
         at = size.index(-1)
         resolved = (*size[:at], count // -math.prod(size), *size[at + 1 :])
-    if math.prod(resolved) != count:
+    if math.prod(resolved) != count or (not count and max(resolved) >= 2**31):
         raise RuntimeError(
             f"{name}: shape {list(size)} is invalid for input of size {count} (its shape is {input._data.shape}). "
             "The sizes must multiply to the number of elements."
@@ -317,4 +317,4 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     dim, shape = as_dim(dimension, input._data.ndim), input._data.shape or (1,)
     if not 0 <= as_int(size, "size") <= shape[dim] or as_int(step, "step") < 1:
         raise RuntimeError(f"unfold needs a size from 0 to {shape[dim]} and a step of 1 or more, not {size} and {step}")
-    return views.view(_unfold, input, dim, size, step) if input._data.ndim else expand(input, size)
+    return views.view(_unfold, input, dim, size, min(step, shape[dim] + 1)) if input._data.ndim else expand(input, size)

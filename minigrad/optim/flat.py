@@ -136,7 +136,8 @@ class FlatOptimizer(Optimizer):
         return bundles
 
     def _marks(self, params: list[Tensor]) -> list[Any]:
-        entries = map(dict.values, map(self.state.get, params, _NO_STATE))
+        states: Any = map(self.state.get, params, _NO_STATE)
+        entries = map(dict.values, states)
         return [*params, *map(_dtype, params), *map(_backend, params), *itertools.chain(*entries)]
 
     def _check(self, group: Group) -> None:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,17 +32,15 @@ __all__ = [
 
 __getattr__, _ = lazy_names(globals(), {})
 
-T = TypeVar("T")
 
-
-class Dataset(Generic[T]):
+class Dataset[T]:
     """Numbered samples. A subclass defines `__len__` and `__getitem__`."""
 
     def __getitem__(self, index: Any) -> T:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__, which returns one sample")
 
 
-class IterableDataset(Dataset[T]):
+class IterableDataset[T](Dataset[T]):
     """A stream of samples. A subclass defines `__iter__`."""
 
     def __iter__(self) -> Iterator[T]:
@@ -65,7 +63,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.tensors[0])
 
 
-class Subset(Dataset[T]):
+class Subset[T](Dataset[T]):
     """The samples of `dataset` at `indices`."""
 
     def __init__(self, dataset: Any, indices: Any) -> None:
@@ -161,7 +159,7 @@ def _positions(indices: Any) -> np.ndarray:
     return found.astype(np.int64, copy=False)
 
 
-class DataLoader(Generic[T]):
+class DataLoader[T]:
     """The batches of a dataset: each `for` loop over it is one epoch.
 
     shuffle:    take a new random order each epoch, from `generator` or else the one that `manual_seed` seeds.

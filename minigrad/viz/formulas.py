@@ -68,7 +68,13 @@ class Symbol:
 
 
 def _symbol(text: str, like: Any, binds: int = ATOM) -> Symbol:
-    return Symbol(text, binds, lambda: np.broadcast_to(np.zeros((), like.dtype), like.shape))
+    def example() -> np.ndarray:
+        # A rule may invert a square matrix.
+        is_square = len(like.shape) > 1 and like.shape[-1] == like.shape[-2] and like.dtype.kind == "f"
+        values = np.eye(like.shape[-1], dtype=like.dtype) if is_square else np.zeros((), like.dtype)
+        return np.broadcast_to(values, like.shape)
+
+    return Symbol(text, binds, example)
 
 
 def _text(value: Any, at_least: int = COMPARISON) -> str:
@@ -228,6 +234,8 @@ def _run(edge: Edge, values: list[Any], grad: Symbol) -> Symbol | None:
     op = edge.target.node.op
     if not edge.carries_grad or not isinstance(op, Primitive):
         return None
+    if op.name in ("rnn", "gru", "lstm"):  # whose rule is a loop over the steps
+        return _symbol("backpropagation through time", edge.source, PHRASE)
     if op.name == "relu":  # its rule reads the result, to save memory; the input says the same more plainly
         values[OUT] = values[0]
     return run_rule(op, edge.slot, tuple(values), _SymbolOps(), grad, edge.source.shape)

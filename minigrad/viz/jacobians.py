@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..core.primitive import Primitive
@@ -27,7 +29,8 @@ def jacobian(edge: Edge) -> Json:
             return too_large
         inputs = np.broadcast_to(np.arange(source.size).reshape(source.shape), target.shape).ravel()
         outputs = np.arange(target.size)
-        weights = np.broadcast_to(edge.pull(np.ones_like(grad), summed=False), target.shape)  # type: ignore[arg-type]
+        slopes: Any = edge.pull(np.ones_like(grad), summed=False)
+        weights = np.broadcast_to(slopes, target.shape)
     else:
         if target.size > MOST_TRACED or target.size * source.size > MOST_TRACED_PAIRS:
             return too_large

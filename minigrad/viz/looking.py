@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -97,7 +97,7 @@ class _SidePass(Sweep, Observer):
         if not node.op.kind:  # a Function's backward is called only here. Other parts are worked out on demand.
             next(edge for edge in self.vertices[node].inputs if edge.slot == slot).part = to_host(node.backend, part)
 
-    def _unpack(self, node: Node, edges: tuple[Node | None, ...]) -> tuple[Any, ...]:
+    def _unpack(self, node: Node, edges: Sequence[Node | None]) -> tuple[Any, ...]:
         needed = node.op.reads(edges)
         for slot in needed if self.check_versions else ():
             if memory := node.memories[slot]:

@@ -65,8 +65,9 @@ def _parts(name: str, value: Any, into_functions: bool) -> Iterator[Named]:
     elif kind is FunctionType and into_functions:
         yield from _mentioned(value)
     elif kind.__dictoffset__ and not issubclass(kind, (type, ModuleType, FunctionType, Tensor)):
-        fields = object.__getattribute__(value, "__dict__").items()
-        yield from ((dotted(name, key), item) for key, item in fields if not str(key).startswith("_"))
+        with contextlib.suppress(AttributeError):  # some built-in types hide theirs
+            fields = object.__getattribute__(value, "__dict__").items()
+            yield from ((dotted(name, key), item) for key, item in fields if not str(key).startswith("_"))
 
 
 def _mentioned(function: FunctionType) -> Iterator[Named]:

@@ -167,6 +167,16 @@ def test_rules_give_the_same_on_arrays_and_on_tensors(name, dtype):
         assert_close(grad(output, inputs, seed, create_graph=True), on_arrays)
 
 
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_every_viewer_can_show_it(name):
+    for module in ("graphviz", "pygraphviz", "anywidget"):
+        pytest.importorskip(module)
+    for run, inputs in cases(name):
+        assert "Gradients flow" in minigrad.draw(run, *inputs, detail="full").svg
+        assert "backward" in minigrad.explore(run, *inputs)._scene
+        assert "not finite" not in [finding.kind for finding in minigrad.diagnose(run, *inputs)]
+
+
 def test_a_cast_passes_derivatives_on_in_the_dtype_of_its_input():
     point = minigrad.tensor([1.0, 2.0], requires_grad=True)
     (slope,) = grad((point.double() ** 3).sum(), point, create_graph=True)

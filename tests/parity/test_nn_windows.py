@@ -13,7 +13,7 @@ def outcome(T, name, arrays, options):
     leaves = [T.tensor(array, requires_grad=True) for array in arrays]
     try:
         result = getattr(T.nn.functional, name)(*leaves, **options)
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return None
     output, *rest = result if isinstance(result, tuple) else [result]
     assert T is torch or output.is_contiguous()
