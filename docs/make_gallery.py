@@ -1,6 +1,8 @@
 """Draw the pictures of docs/gallery.md and of the README: python docs/make_gallery.py [FOLDER]"""
 
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import minigrad
@@ -18,7 +20,7 @@ def first_graph():
     return minigrad.draw(L)
 
 
-def broadcast():
+def broadcast(viewer=minigrad.draw):
     x = minigrad.tensor([[1.0, 2.0, -1.0], [0.0, -1.0, 3.0]])
     W = minigrad.tensor([[0.5, -1.0], [1.0, 0.5], [1.0, 1.0]], requires_grad=True)
     b = minigrad.tensor([0.5, -1.0], requires_grad=True)
@@ -27,7 +29,7 @@ def broadcast():
     a = z.relu()
     loss = a.mean()
     loss.backward()
-    return minigrad.draw(loss)
+    return viewer(loss)
 
 
 def views():
@@ -97,6 +99,21 @@ def worksheet():
     return minigrad.worksheet(loss)
 
 
+def photograph_explorer(path):
+    from playwright.sync_api import sync_playwright
+
+    explorer = broadcast(minigrad.explore)
+    explorer.step = -3
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        explorer.save(saved := Path(folder) / "explorer.html")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1000, "height": 900}, device_scale_factor=1.5)
+        page.goto(saved.as_uri())
+        page.locator("figure.part .cell").first.click()
+        page.locator(".terms").wait_for()
+        page.locator(".mg-explorer").screenshot(path=path, animations="disabled")
+
+
 PICTURES = (first_graph, broadcast, views, mlp, transformer_block, rnn, worksheet)
 
 if __name__ == "__main__":
@@ -105,3 +122,4 @@ if __name__ == "__main__":
     for make in PICTURES:
         minigrad.manual_seed(0)
         make().save(folder / f"{make.__name__.replace('_', '-')}.png")
+    photograph_explorer(folder / "explorer.png")

@@ -30,7 +30,28 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    targets += re.findall(r'src="([^"]+)"', prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_manual_lists_every_public_name():
+    text = " ".join(
+        (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") for page in ("pytorch", "training", "api")
+    )
+    listed, nn = set(re.findall(r"\w+", text)), minigrad.nn
+    owners = (
+        minigrad,
+        minigrad.ones(1),
+        minigrad.autograd,
+        minigrad.func,
+        minigrad.linalg,
+        minigrad.optim,
+        nn,
+        nn.functional,
+    )
+    names = {name for owner in owners for name in getattr(owner, "__all__", dir(owner)) if name[0] != "_"}
+    modules = {each.name.rpartition(".")[2] for each in pkgutil.walk_packages(minigrad.__path__, "minigrad.")}
+    assert {name for name in names - modules if not {name, name.rstrip("_")} & listed} == set()
 
 
 def test_the_examples_in_docstrings_give_what_they_show():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator
@@ -74,7 +75,8 @@ class Compiled:
                     self._traces = [entry] + [other for other in traces if other is not entry]
                 return entry[1].run(tensors)
 
-        replay = _trace(self.__wrapped__, args, kwargs, arguments)
+        with _collector_paused():
+            replay = _trace(self.__wrapped__, args, kwargs, arguments)
         tensors = replay.gather(arguments)
         assert tensors is not None, "a trace leaves everything as it found it"
         self._traces = [(key, replay), *traces][:MAX_TRACES]
@@ -118,6 +120,18 @@ def _named(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _named(f"{path}[{key!r}]", item)
     else:
         yield path, value
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A trace makes many objects and frees none. That sets off full collections, which can outlast it."""
+    was_on = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _trace(
