@@ -115,4 +115,5 @@ def read_line(line: Line) -> tuple[str, int, str]:
     """The file name, line number and text of a place."""
     code, offset = line
     number = next(number for start, end, number in code.co_lines() if start <= offset < end) or 0
-    return code.co_filename, number, linecache.getline(code.co_filename, number).strip()
+    file = "a cell" if "ipykernel_" in code.co_filename else code.co_filename  # Jupyter's names for them mean nothing
+    return file, number, linecache.getline(code.co_filename, number).strip()

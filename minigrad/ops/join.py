@@ -121,7 +121,8 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
     """Shift elements along `dims`; those that fall off one end come in at the other. No `dims` flattens."""
     shifts, axes = as_ints([shifts]), () if dims is None else as_ints([dims])
     if not axes and len(shifts) == 1:
-        return roll(input.flatten(), shifts, 0).view(input.shape)
+        rolled = roll(input.flatten(), shifts, 0)
+        return rolled if input._data.ndim == 1 else rolled.view(input.shape)
     if len(shifts) != len(axes) or not shifts:
         raise RuntimeError(f"roll needs one shift for each dim, but got shifts {shifts} and dims {dims}")
     if not input._data.ndim:

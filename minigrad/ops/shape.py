@@ -219,7 +219,9 @@ def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Ten
     shape, size = input._data.shape, as_ints(sizes, size)
     added = len(size) - len(shape)
     wanted = size[:added] + tuple(have if want == -1 else want for have, want in zip(shape, size[added:]))
-    if added < 0 or any(have not in (1, want) for have, want in zip(shape, wanted[added:])):
+    if added < 0:
+        raise RuntimeError(f"expand: shape {shape} has more dims than {size}. It can add dims, but not remove them.")
+    if any(have not in (1, want) for have, want in zip(shape, wanted[added:])):
         raise RuntimeError(f"expand: shape {shape} cannot stretch to {size}. Only dims of size 1 can; see repeat.")
     return views.view(_expand, input, as_shape(wanted))
 

@@ -85,7 +85,11 @@ class Diagram:
             )
             for box in self.view.cut_short[:MUCH_USED]:
                 dot.edge("rest", box.id, style="dotted", id=f"rest-{box.id}")
-        said = (line for each in captions(self.view, self.full, self.blank) for line in textwrap.wrap(each, 100))
+        said = (
+            line
+            for each in captions(self.view, self.full, self.blank, bool(self.marks))
+            for line in textwrap.wrap(each, 100)
+        )
         dot.attr(label=f"<{cards.lines(text(' ', size=6), *(text(line, MUTED, 10) for line in said))}>", labeljust="l")
         return dot.source
 
@@ -138,7 +142,7 @@ class Diagram:
         head = box.head
         made = self._module_title(box.call) if box.call else formulas.expression(head, self.label)
         name, size = self.label(head), 12 if self.full else 11
-        title = text(f"{name} = " if made else name, size=size, bold=True) + (text(made, size=size) if made else "")
+        title = text(name, size=size, bold=True) + (text(f"\N{NO-BREAK SPACE}= {made}", size=size) if made else "")
         shape = "" if head.dtype == object else cards.shape_text(head.shape)
         heading = [cell(title, align="left"), cell(text(f"   {shape}", MUTED, 10), align="right")]
         notes = [text(remark, MUTED, 10) for remark in remarks(box, self.label, self.full) if not self.blank]

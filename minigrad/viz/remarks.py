@@ -60,7 +60,7 @@ def sum_of_parts(vertex: Vertex) -> str:
     return f"{words} + more from outside the picture" if not complete else words if len(known) > 1 else ""
 
 
-def captions(view: View, full: bool, blank: str) -> Iterator[str]:
+def captions(view: View, full: bool, blank: str, marked: bool) -> Iterator[str]:
     """The lines under a picture."""
     graph, heads = view.graph, [box.head for box in view.boxes if box.head.dtype != object]
     outputs = " and ".join(view.label(vertex) for vertex in graph.outputs[:3] if vertex.requires_grad)
@@ -72,9 +72,9 @@ def captions(view: View, full: bool, blank: str) -> Iterator[str]:
         yield "Gradients flow against the arrows. On each arrow, g is the gradient of the box that it points to."
     elif graph.has_gradients:
         yield 'grad is the gradient, or its norm if it has several elements. detail="full" shows the rules.'
-    elif outputs:
+    elif outputs and not marked:
         yield "No gradients yet: call backward(), and draw again."
-    elif not any(vertex.trace for vertex in graph.outputs):
+    elif not outputs and not any(vertex.trace for vertex in graph.outputs):
         yield f"Nothing here requires grad, so no graph was kept. To see the ops anyway, use {_RECORD}."
     if not full and any(box.head.is_view and not box.call for box in view.boxes):
         yield "A dashed box is a view: it shares the memory of its input."

@@ -59,7 +59,7 @@ class Finding:
     def _sources(self) -> list[tuple[str, str]]:
         events: dict[tuple[str, int, str], list[str]] = {}
         for what, file, number, text in self.lines:
-            events.setdefault(("its cell" if "ipykernel_" in file else file, number, text), []).append(what)
+            events.setdefault((file, number, text), []).append(what)
         return [(f"{capital(listed(whats))} at line {at[1]} of {at[0]}", at[2]) for at, whats in events.items()]
 
     def __repr__(self) -> str:

@@ -184,7 +184,7 @@ class Scene:
         source = None
         if vertex.line:
             file, number, text = read_line(vertex.line)
-            source = {"place": f"line {number} of {_file_name(file)}", "text": text}
+            source = {"place": f"line {number} of {os.path.basename(file)}", "text": text}
         known_rules = isinstance(vertex.node.op, Primitive)
         inputs = [edge for edge in vertex.inputs if edge.id in self.edges]
         return {
@@ -254,8 +254,3 @@ def _read(vertex: Vertex, links: Any) -> list[tuple[Vertex, np.ndarray | None]]:
 def _blank_like(data: Any) -> np.ndarray:
     span = sum((length - 1) * stride for length, stride in zip(data.shape, data.strides) if length)
     return CPU.as_strided(np.empty(span // data.itemsize + 1, data.dtype), data.shape, data.strides)
-
-
-def _file_name(path: str) -> str:
-    """Jupyter gives each cell a file name that means nothing to the reader."""
-    return "a cell" if "ipykernel" in path or path.startswith("<") else os.path.basename(path)

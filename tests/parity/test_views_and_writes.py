@@ -89,8 +89,9 @@ class Programs(RuleBasedStateMachine):
             self.steps += [] if isinstance(want, Exception) else [step]
 
     def needlessly_refused(self, want, got):
-        """PyTorch also refuses a piece of chunk() after a write that was no part of the graph."""
-        return isinstance(want, Exception) and "Output 0 of Split" in str(want) and not isinstance(got, Exception)
+        """PyTorch also refuses a piece of chunk(), or a view of one, after a write that was no part of the graph."""
+        is_piece = isinstance(want, Exception) and "has been modified inplace. This view is the output" in str(want)
+        return is_piece and not isinstance(got, Exception)
 
     def same_values(self):
         return all(np.allclose(*(each.detach().numpy() for each in pair)) for pair in zip(*self.pools.values()))

@@ -119,7 +119,7 @@ def _with_dead_ends(graph: Graph, tensors: dict[str, Tensor]) -> tuple[Graph, se
     name_vertices(wide, [], tensors)
     for vertex in graph.vertices:
         if twin := wide.by_node.get(vertex.node):
-            twin.name, twin.label = twin.name or vertex.name, twin.name or vertex.name or twin.label
+            twin.name, twin.label = vertex.name or twin.name, vertex.name or twin.label
     return wide, upstream(wide.by_node[end] for end in ends)
 
 
@@ -141,6 +141,7 @@ def _strays(graph: Graph, tensors: dict[str, Tensor]) -> Iterator[Finding]:
     for cut, starts in groups.items():
         shown = [*graph.outputs, *starts.values(), *([cut] if cut else [])]
         part = build([vertex.node for vertex in shown])
+        part.modules = graph.modules
         for vertex in part.vertices:
             twin = wide.by_node.get(vertex.node, vertex)
             vertex.name, vertex.label = twin.name, twin.label
