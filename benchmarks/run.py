@@ -131,13 +131,15 @@ def drawing():
         total.backward()
         return total
 
-    def row(name, output):
-        (seconds,) = race(lambda: minigrad.draw(output)._repr_mimebundle_(), seconds=1)
+    def row(name, *subject):
+        (seconds,) = race(lambda: minigrad.draw(*subject)._repr_mimebundle_(), seconds=1)
         return name, f"{seconds:.3f}"
 
     minigrad.draw(loop(1))._repr_mimebundle_()
     graphs = {"3 ops": 1, "a 1,000-step loop": 1_000, "100,000 nodes": 50_000}
-    table(["`draw`, laid out", "seconds"], (row(name, loop(count)) for name, count in graphs.items()))
+    block = minigrad.nn.TransformerEncoderLayer(64, 4, batch_first=True), minigrad.randn(8, 32, 64)
+    rows = [row(name, loop(count)) for name, count in graphs.items()]
+    table(["`draw`, laid out", "seconds"], [*rows, row("a transformer block, with its recording", *block)])
 
 
 def startup():

@@ -11,7 +11,7 @@ import builtins as _builtins
 from math import e, inf, nan, pi
 
 from . import autograd, linalg
-from ._legacy import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
+from ._constructors import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor
 from ._pickling import _rebuild_tensor
 from ._printing import set_printoptions
 from ._tensor import Tensor

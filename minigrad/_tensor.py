@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _legacy, _pickling, _printing
+from . import _constructors, _pickling, _printing
 from ._lacking import Lacking
 from .autograd import gradients, hooks
 from .core import devices, dtypes
@@ -69,7 +69,7 @@ class Tensor(Lacking):
         storage: _storage.Storage | None = None,
         device: devices.Device = None,
     ) -> None:
-        made = _legacy.construct(None, args, size, storage, device)
+        made = _constructors.construct(None, args, size, storage, device)
         self._data, self._memory, self._node = made._data, made._memory, made._node
         vars(self).update(vars(made))
 
@@ -410,9 +410,9 @@ class Tensor(Lacking):
     data_ptr = _storage.data_ptr
     new_empty = create.new_zeros
     new_tensor = create.new_from_data
-    new = _legacy.new
-    untyped_storage = _legacy.untyped_storage
-    type = _legacy.tensor_type
+    new = _constructors.new
+    untyped_storage = _constructors.untyped_storage
+    type = _constructors.tensor_type
     bool = _converter(dtypes.bool_)
     byte = _converter(dtypes.uint8)
     int = _converter(dtypes.int32)

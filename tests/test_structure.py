@@ -17,7 +17,7 @@ LAYERS = [
     {"core"},
     {"ops"},
     {"autograd"},
-    {"_legacy", "_lacking", "_pickling", "_printing"},
+    {"_constructors", "_lacking", "_pickling", "_printing"},
     {"_tensor"},
     {"func", "linalg", "testing", "cuda", "backends", "nn", "optim", "utils", "serialization"},
     {"compiler"},

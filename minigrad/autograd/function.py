@@ -11,8 +11,8 @@ from ..core.dispatch import is_tensor, node_of, wrap
 from ..core.memory import memory_on, tick
 from ..core.modes import switched, thread
 from ..core.node import Node, Outline, check_unchanged, freed_error, link, trim
+from ..core.refusals import check_fits, is_tracked
 from ..core.views import adopt, alias
-from ..core.writes import check_fits, is_tracked
 
 if TYPE_CHECKING:
     from .._tensor import Tensor

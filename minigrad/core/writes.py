@@ -16,6 +16,7 @@ from .memory import SMALL, memory_on, share, user_line
 from .modes import thread
 from .node import Leaf
 from .primitive import primitive
+from .refusals import check_fits, check_number, check_target, is_tracked, may_overlap
 from .views import Steps, adopt, alias, replay
 
 if TYPE_CHECKING:
@@ -172,72 +173,6 @@ def reshape_in_place[**P](
     return method
 
 
-def is_tracked(name: str, target: Tensor, sources: tuple[Any, ...]) -> bool:
-    """Whether a write must enter the graph. Refuses one that cannot."""
-    mode = thread.mode
-    if mode.tracer is not None:
-        mode.tracer.begin_op(None, (target, *sources))
-    if not mode.grad:
-        return bool(mode.levels) and target._node is None
-    view = target._view
-    base = target if view is None else view.root()
-    if base._node is None and not any(is_tensor(each) and node_of(each) for each in sources):
-        return bool(mode.levels)
-    if isinstance(base._node, Leaf):
-        raise RuntimeError(
-            f"{name}: {'a' if view is None else 'a view of a'} leaf Variable that requires grad is being used in "
-            "an in-place operation, which would destroy the value that its gradient belongs to. To update a "
-            "parameter, write inside `with minigrad.no_grad():`. Otherwise write to a clone()."
-        )
-    if view is not None and not view.tracked:
-        raise RuntimeError(
-            f"{name}: this view was created in no_grad mode and is being modified inplace with grad mode "
-            "enabled. Put the view and the write both inside the no_grad block, or both outside."
-        )
-    if view is not None and view.sibling_of:
-        raise view.sibling_error()
-    return True
-
-
-def check_target(name: str, target: Tensor, sources: tuple[Any, ...], repeats_allowed: bool = False) -> None:
-    """Refuse a write whose outcome would depend on the order of the elements."""
-    memory, data = target._memory, target._data
-    if not memory.shared:
-        return
-    xp = memory.backend
-    xp.check_writable(data)
-    may_repeat = 0 in data.strides and data.size and not repeats_allowed
-    if may_repeat and any(stride == 0 and length > 1 for stride, length in zip(data.strides, data.shape)):
-        raise RuntimeError(
-            f"{name}: more than one element of the written-to tensor refers to a single memory location, "
-            "as after expand(). Write to a clone() of it."
-        )
-    for source in sources:
-        if _may_overlap(target, source) and _is_dense(data) and _is_dense(source._data):
-            layouts = [(xp.address(each), each.size, each.squeeze().strides) for each in (data, source._data)]
-            if layouts[0] != layouts[1]:
-                raise RuntimeError(
-                    f"{name}: some elements of the input tensor and the written-to tensor refer to a single "
-                    "memory location. Use a clone() of the input."
-                )
-
-
-def check_fits(name: str, shape: tuple[int, ...], target: tuple[int, ...]) -> None:
-    """Refuse values that do not broadcast to the place they are meant for."""
-    if shape != target and (
-        len(shape) > len(target) or any(have not in (1, want) for have, want in zip(shape[::-1], target[::-1]))
-    ):
-        raise RuntimeError(
-            f"{name}: shape mismatch: a tensor of shape {tuple(shape)} cannot be broadcast to shape "
-            f"{tuple(target)}. Lined up from the right, each of its sizes must match or be 1."
-        ) from None
-
-
-def check_number(name: str, number: float, dtype: np.dtype) -> None:
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-        raise RuntimeError(f"{name}: {number} cannot be converted to {dtype} without overflow. Use a wider dtype.")
-
-
 def finish_write(target: Tensor) -> None:
     """Count a write that has been made to `share(target)`."""
     target._memory.note_write(user_line(4))  # every write is made at least that deep in minigrad
@@ -249,7 +184,7 @@ def _store(target: Tensor, source: Any) -> None:
     value = source
     if is_tensor(source):
         value, memory = source._data, source._memory
-        if memory.shared and _may_overlap(target, source):
+        if memory.shared and may_overlap(target, source):
             value = value.copy()
         if memory.backend is not target._memory.backend:
             raise device_error("an in-place op", memory.backend)
@@ -267,7 +202,7 @@ def _put_through(name: str, target: Tensor, source: Any) -> None:
     before = base
     if base._data.size <= SMALL or thread.mode.observers:  # pictures show it
         before = _stand_in(base)
-    if _may_overlap(target, source):
+    if may_overlap(target, source):
         source = _stand_in(source)
     _store(target, source)
     _rewrite(name, base, apply(_put, before, source, steps, into=base))
@@ -287,18 +222,6 @@ def _stand_in(tensor: Tensor) -> Tensor:
     copy = wrap(tensor._data.copy(), memory_on(tensor._memory.backend), node_of(tensor))
     copy._tangents = tensor._tangents
     return copy
-
-
-def _may_overlap(target: Tensor, source: Any) -> bool:
-    if not (target._memory.shared and is_tensor(source) and source._memory.shared):
-        return False
-    xp = target._memory.backend
-    return source._memory.backend is xp and xp.may_share_memory(target._data, source._data)
-
-
-def _is_dense(data: Array) -> bool:
-    span = sum((length - 1) * stride for length, stride in zip(data.shape, data.strides))
-    return span + data.itemsize == data.nbytes
 
 
 def _same_view(target: Tensor, source: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .._tensor import Tensor
 from ..core.modes import no_grad
-from ..core.writes import check_target
+from ..core.refusals import check_target
 
 
 class IncompatibleKeys(NamedTuple):

@@ -16,7 +16,7 @@ from ..core.dispatch import as_operand, is_tensor, wrap
 from ..core.dtypes import number_dtype, numpy_dtype, supported
 from ..core.memory import Memory, memory_on, tick
 from ..core.modes import thread
-from ..core.writes import check_number
+from ..core.refusals import check_number
 from .convert import cut
 
 if TYPE_CHECKING:

@@ -18,17 +18,9 @@ from ..core.dispatch import apply, as_operand, broadcast_shape, is_tensor
 from ..core.dtypes import int64
 from ..core.memory import share
 from ..core.primitive import Primitive, primitive
+from ..core.refusals import check_fits, check_number, check_target, is_tracked
 from ..core.views import view
-from ..core.writes import (
-    assign,
-    check_fits,
-    check_number,
-    check_target,
-    fill_directly,
-    finish_write,
-    is_tracked,
-    update,
-)
+from ..core.writes import assign, fill_directly, finish_write, update
 from .convert import move
 from .create import tensor
 from .join import stack

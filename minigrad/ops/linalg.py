@@ -11,7 +11,7 @@ from ..core.arguments import public
 from ..core.backend import Array, Backend
 from ..core.dispatch import apply, as_operand, broadcast_shape
 from ..core.primitive import primitive
-from ..core.writes import check_fits
+from ..core.refusals import check_fits
 from .reduce import floating, vector_norm
 
 if TYPE_CHECKING:

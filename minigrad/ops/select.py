@@ -11,8 +11,9 @@ from ..core.backend import Array, Backend
 from ..core.dispatch import apply, as_operand, broadcast_shape, is_tensor
 from ..core.dtypes import int64
 from ..core.primitive import primitive
+from ..core.refusals import check_number
 from ..core.views import siblings
-from ..core.writes import assign, check_number
+from ..core.writes import assign
 from .index import checked, picking, written_at
 from .shape import broadcast_tensors, real_dim
 

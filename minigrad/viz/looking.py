@@ -57,7 +57,8 @@ def look(*subject: Any, names: Mapping[str, Tensor] | None = None) -> Graph:
         name_vertices(graph, [*own, *variables, *((str(key), each) for key, each in keyed)], chosen)
         for vertex in graph.outputs:
             vertex.label = vertex.name = vertex.name or ("output" if len(graph.outputs) == 1 else vertex.label)
-        side_backward(graph, check_versions=True)
+        # If the call has run backward itself, a later optimizer step has spoilt nothing.
+        side_backward(graph, check_versions=any(output.node.saved is not None for output in graph.outputs))
     return graph
 
 

@@ -40,6 +40,20 @@ def test_the_steps_are_in_the_engines_order_and_end_in_its_gradients():
         np.testing.assert_allclose(array_of(scene, last[name]["total"]), each.grad.numpy(), rtol=1e-6)
 
 
+def test_a_whole_training_step_is_shown_with_the_weights_that_it_used():
+    w = tensor(3.0, requires_grad=True)
+    optimizer = minigrad.optim.SGD([w], lr=1)
+
+    def step():
+        loss = w * w
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    scene = scene_of(explore(step))
+    assert array_of(scene, scene["steps"][-2]["total"]) == 6 and w.item() == 3 and w.grad is None
+
+
 def test_missing_data_is_an_error_that_shows_both_remedies():
     model, x = nn.Linear(20, 20), randn(20, 20)
     loss = model(x).tanh().sum()

@@ -6,7 +6,7 @@ import math
 
 from ..._tensor import Tensor
 from ...core.arguments import public
-from ...core.writes import check_fits
+from ...core.refusals import check_fits
 from ...ops.create import arange
 from ...ops.linalg import same_dtype
 from ...ops.reduce import floating

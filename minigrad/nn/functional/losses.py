@@ -9,7 +9,7 @@ from ..._tensor import Tensor
 from ...core.arguments import as_int, public
 from ...core.dispatch import apply, broadcast_shape
 from ...core.dtypes import int64, uint8
-from ...core.writes import check_fits
+from ...core.refusals import check_fits
 from ...ops import losses
 from ...ops.linalg import same_dtype
 from ...ops.pointwise import where

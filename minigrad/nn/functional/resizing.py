@@ -8,7 +8,7 @@ from ..._tensor import Tensor
 from ...core.arguments import as_ints, as_shape, public
 from ...core.dispatch import apply
 from ...core.dtypes import float32
-from ...core.writes import check_number
+from ...core.refusals import check_number
 from ...ops import pool
 from ...ops.create import arange
 from ...ops.index import take
