@@ -59,7 +59,9 @@ def test_an_overwritten_region_gets_zero_even_from_an_infinite_gradient():
 def test_the_version_error_names_the_op_the_line_and_the_fix():
     y = leaf(2).exp()
     y[0] += 1
-    with pytest.raises(RuntimeError, match=r"(?s)exp saved its result.*line \d+ of .*test_views.py.*y\[0\] \+= 1.*clone"):
+    with pytest.raises(
+        RuntimeError, match=r"(?s)exp saved its result.*line \d+ of .*test_views.py.*y\[0\] \+= 1.*clone"
+    ):
         y.sum().backward()
 
 
