@@ -28,6 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # for workers and kernels, which would fight over the cores
     config.addinivalue_line("markers", "cpu_only: about NumPy memory or the CPU itself, so --device skips it")
     if config.getoption("--device") == "cpu":
         return

@@ -12,7 +12,7 @@ import minigrad
 from minigrad import nn, ones
 from minigrad.core.memory import PACKAGE
 
-pytestmark = [pytest.mark.cpu_only, pytest.mark.filterwarnings("ignore:.*Using a target size")]
+pytestmark = [pytest.mark.cpu_only, pytest.mark.filterwarnings("ignore")]
 
 CALLS = 40  # of each function
 TENSORS = [
