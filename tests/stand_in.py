@@ -506,10 +506,6 @@ def as_strided(x, shape=None, strides=None):
     return result
 
 
-def fuse(*, kernel_name):
-    return lambda function: function
-
-
 HANDMADE = (
     array, asarray, asnumpy, bincount, broadcast_to, copyto, einsum, from_dlpack, matmul, may_share_memory, nonzero,
     take, where,
@@ -585,7 +581,6 @@ def modules():
         "cupy",
         **members,
         ndarray=ndarray,
-        fuse=fuse,
         cuda=_module("cuda", runtime=runtime),
         lib=_module("lib", stride_tricks=_module("stride_tricks", as_strided=as_strided)),
         linalg=_module(

@@ -19,27 +19,27 @@ np.empty(30 << 20, np.uint8)
 
 
 @functools.lru_cache(64)
-def _ones(xp: Backend, length: int, dtype: np.dtype) -> Array:
-    return xp.ones(length, dtype)
+def _ones(length: int, dtype: np.dtype) -> np.ndarray:
+    return np.ones(length, dtype)
 
 
 @functools.lru_cache(256)
-def sum_as_product(xp: Backend, shape: tuple[int, ...], dims: tuple[int, ...], keepdim: bool, dtype: np.dtype) -> Any:
-    """A library's sum is slow along short rows and down columns. A product with ones is not.
+def _sum_as_product(shape: tuple[int, ...], dims: tuple[int, ...], keepdim: bool, dtype: np.dtype) -> Any:
+    """NumPy's sum is slow along short rows and down columns. A product with ones is not.
 
     Gives the ones, which way to multiply, and the shapes to take before and after if those differ.
     """
     length, count = math.prod([shape[dim] for dim in dims]), len(dims)
-    if dtype.kind != "f" or not count or 0 in shape or length > xp.longest_product:
+    if dtype.kind != "f" or not count or 0 in shape or length > 4096:
         return None
     if count == len(shape):
-        return _ones(xp, length, dtype), False, count > 1 and (length,), keepdim and (1,) * count
+        return _ones(length, dtype), False, count > 1 and (length,), keepdim and (1,) * count
     along_rows, others = dims[0] == len(shape) - count, math.prod(shape) // length
     if not along_rows and dims[-1] != count - 1:
         return None
     matrix = (others, length) if along_rows else (length, others)
     result = tuple(1 if dim in dims else size for dim, size in enumerate(shape) if keepdim or dim not in dims)
-    return _ones(xp, length, dtype), along_rows, matrix != shape and matrix, len(result) > 1 and result
+    return _ones(length, dtype), along_rows, matrix != shape and matrix, len(result) > 1 and result
 
 
 class Backend:
@@ -47,7 +47,6 @@ class Backend:
 
     module: Any = np
     device_name = "cpu"
-    longest_product = 4096  # a longer sum is left to the library, which adds in pairs and so rounds less
 
     def __init__(self) -> None:
         vars(self).update({name: each for name, each in vars(self.module).items() if not hasattr(self, name)})
@@ -86,7 +85,7 @@ class Backend:
 
     def total(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
         """The sum over `dims`, which are in rising order, in the array's own dtype."""
-        plan = sum_as_product(self.real, array.shape, dims, keepdim, array.dtype)
+        plan = _sum_as_product(array.shape, dims, keepdim, array.dtype)
         if plan and array.flags.c_contiguous:
             ones, along_rows, matrix, result = plan
             array = array.reshape(matrix) if matrix else array

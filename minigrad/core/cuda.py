@@ -12,39 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from .backend import CPU, Array, Backend, sum_as_product
-from .primitive import Function, Kernels
+from .backend import CPU, Array, Backend
 
 # Fewer uniform numbers than this are drawn on the host, so that small runs match the CPU's exactly.
 DEVICE_DRAW = 2**16
-LARGE = 2**16  # elements; below this, an op costs its launch and no more
-# Kernels of many pointwise steps. CuPy can join each into one pass over memory.
-_FUSED = ("gelu", "gelu_tanh", "gelu_tanh_slope", "normal_cdf", "normal_pdf", "sigmoid", "silu")
-
-
-class _FusingKernels(Kernels):
-    def __getattr__(self, name: str) -> Function:
-        kernel = super().__getattr__(name)
-        if name in _FUSED:
-            fused = self._backend.fuse(kernel_name=name)(lambda x: kernel(x))
-            # Inside another fused kernel, x is no array, and only stands for one.
-            setattr(self, name, lambda x: fused(x) if self._is_large(x) else kernel(x))
-        return getattr(self, name)
-
-    def _is_large(self, x: Array) -> bool:
-        return isinstance(x, self._backend.ndarray) and x.size >= LARGE
 
 
 class CudaBackend(Backend):
     """CuPy's functions, with NumPy's answers."""
 
     device_name = "cuda:0"
-    longest_product = 2**17
 
     def __init__(self, cupy: Any, cupyx: Any) -> None:
         self.module, self.extras = cupy, cupyx
         super().__init__()
-        self.kernels = _FusingKernels(self)
 
     # Memory
 
@@ -73,11 +54,6 @@ class CudaBackend(Backend):
     # Arithmetic
 
     def total(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:
-        is_bulky = array.size >= LARGE and len(dims) < array.ndim and array.flags.c_contiguous
-        if is_bulky and (plan := sum_as_product(self, array.shape, dims, keepdim, array.dtype)):
-            ones, along_rows, matrix, result = plan
-            array = array.reshape(matrix or array.shape)
-            return (array.dot(ones) if along_rows else ones.dot(array)).reshape(result or -1)
         return array.sum(axis=dims, dtype=array.dtype, keepdims=keepdim) if dims else array.copy()
 
     def largest(self, array: Array, dims: tuple[int, ...], keepdim: bool) -> Array:

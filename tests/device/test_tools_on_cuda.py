@@ -126,7 +126,7 @@ LARGE_OPS = {
 
 @pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64], ids=str)
 @pytest.mark.parametrize("name", LARGE_OPS)
-def test_large_tensors_take_other_kernels_to_the_same_answers(name, dtype):
+def test_large_tensors_give_the_cpus_answers(name, dtype):
     values, found = 3 * minigrad.randn(32, 33, 65, dtype=dtype, device="cpu"), []
     for device in ("cuda", "cpu"):
         x = values.to(device, copy=True).requires_grad_()
