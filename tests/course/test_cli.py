@@ -11,7 +11,6 @@ import pytest
 from jupyterlab.labapp import LabApp
 
 from minigrad import cli
-from minigrad.course import marking
 
 IMPORT = "from minigrad.course import check"
 RIGHT = "def product_backward(grad, a, b):\n    return grad * b, grad * a\ncheck(product_backward)"
@@ -98,8 +97,7 @@ def test_check_scores_each_exercise(tmp_path, capsys):
     assert path.read_bytes() == before
 
 
-def test_broken_and_endless_notebooks_do_not_stop_the_rest(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(marking, "GRACE", 2)
+def test_broken_and_endless_notebooks_do_not_stop_the_rest(tmp_path, capsys):
     deaf = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: signal.pause()"
     (tmp_path / "a.ipynb").write_text('{"cells": [')
     write(tmp_path / "b.ipynb", "import os; os._exit(1)", RIGHT)
