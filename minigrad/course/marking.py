@@ -88,12 +88,9 @@ def mark(path: Path, timeout: float) -> Report:
                 request = client.execute(source, allow_stdin=False, stop_on_error=False)
                 if _finishes(manager, client, request, timeout, report, where):
                     continue
+                manager.interrupt_kernel()
                 report.problems.append(f"{where} was interrupted after {timeout:g} s")
-                for _ in range(GRACE):  # one interrupt can be lost, as in a loop that prints
-                    manager.interrupt_kernel()
-                    if _finishes(manager, client, request, 1, Report(path), where):
-                        break
-                else:
+                if not _finishes(manager, client, request, GRACE, Report(path), where):
                     raise RuntimeError(f"{where} would not stop, so the cells after it did not run")
     except RuntimeError as error:
         report.problems.append(str(error))

@@ -11,6 +11,7 @@ import pytest
 from jupyterlab.labapp import LabApp
 
 from minigrad import cli
+from minigrad.course import marking
 
 IMPORT = "from minigrad.course import check"
 RIGHT = "def product_backward(grad, a, b):\n    return grad * b, grad * a\ncheck(product_backward)"
@@ -97,15 +98,17 @@ def test_check_scores_each_exercise(tmp_path, capsys):
     assert path.read_bytes() == before
 
 
-def test_broken_and_endless_notebooks_do_not_stop_the_rest(tmp_path, capsys):
+def test_broken_and_endless_notebooks_do_not_stop_the_rest(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(marking, "GRACE", 2)
     deaf = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\nwhile True: signal.pause()"
     (tmp_path / "a.ipynb").write_text('{"cells": [')
     write(tmp_path / "b.ipynb", "import os; os._exit(1)", RIGHT)
     write(tmp_path / "c.ipynb", deaf, RIGHT)
-    write(tmp_path / "d" / "d.ipynb", "while True: print('again')", "input()", "1 / 0")
+    write(tmp_path / "d" / "d.ipynb", "while True: pass", "input()", "1 / 0")
+    write(tmp_path / "flood.ipynb", "while True: print('again')")
     write(tmp_path / ".ipynb_checkpoints" / "e.ipynb", "1")
     assert cli.main(["check", str(tmp_path), str(tmp_path / "missing.ipynb"), "--json", "--timeout=1.5"]) == 1
-    cut, crashed, stuck, endless, missing = json.loads(capsys.readouterr().out)
+    cut, crashed, stuck, endless, flood, missing = json.loads(capsys.readouterr().out)
     assert "cannot be read as a notebook" in cut["problems"][0]
     assert "exited or crashed" in crashed["problems"][-1]
     assert (crashed["score"], crashed["out_of"], crashed["exercises"][0]["status"]) == (0, 1, "not checked")
@@ -115,6 +118,7 @@ def test_broken_and_endless_notebooks_do_not_stop_the_rest(tmp_path, capsys):
         "cell 2 raised StdinNotImplementedError",
         "cell 3 raised ZeroDivisionError",
     ]
+    assert "was interrupted" in flood["problems"][0]  # and now and then, that leaves ipykernel stuck in its print
     assert "No such file" in missing["problems"][0]
 
 
