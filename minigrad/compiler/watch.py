@@ -34,6 +34,7 @@ MAX_PLACES = 100_000
 MISSING: Any = object()
 _ATOMS = (int, float, str, bytes, type(None), np.generic)
 _CALLED_BY_MINIGRAD = {"forward", "backward", "setup_context", "jvp"}
+_NOT_FOR_CALLS = ("__init__", "__annotate")  # the second leads to a dict that the collector may empty at any time
 _READ_ANY_ATTRIBUTE = {"getattr", "setattr", "vars", "__dict__", "asdict"}
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
@@ -158,9 +159,8 @@ class Watch:
             if home is not None and self._is_library(vars(home)):
                 continue
             for name, member in list(vars(each).items()):
-                implicit = name in _CALLED_BY_MINIGRAD or (
-                    name.startswith("__") and name != "__init__" and callable(member)
-                )
+                is_protocol = name.startswith("__") and callable(member) and not name.startswith(_NOT_FOR_CALLS)
+                implicit = is_protocol or name in _CALLED_BY_MINIGRAD
                 if implicit or self._is_mentioned(name):
                     self._add(f"{path}.{name}", partial(vars(each).get, name), partial(setattr, each, name), depth)
 

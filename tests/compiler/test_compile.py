@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import gc
 import itertools
 import random
 import threading
@@ -220,6 +221,7 @@ def test_classes_slots_and_properties_are_followed():
     ]:
         setattr(owner, name, value)
         found.append(trainer.step(x).item())
+        gc.collect()  # of the class that slots=True has replaced
     trainer.factor = 0
     assert [*found, trainer.step(x).item(), trainer.step(x, extra=5).item()] == [4, 8, 16, 17, 1, 6]
 
