@@ -24,6 +24,8 @@ from .recorder import Cut, Scope, Trace, origin, trace_of, untouched
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
+MOST_ELEMENTS = 2**30  # an expanded tensor costs nothing, however large, until a viewer copies it
+
 
 def to_host(backend: Backend, array: Array | None) -> np.ndarray | None:
     """A NumPy copy of an array. None for what is none, such as the bundle of a Function's outputs."""
@@ -255,6 +257,7 @@ def build(outputs: Sequence[Tensor | Node]) -> Graph:
     while stack:
         node = stack.pop()
         if node not in sources:
+            _refuse_huge(node.shape)
             sources[node] = found = _sources(node, constants)
             stack += filter(None, found)
 
@@ -284,7 +287,16 @@ def build(outputs: Sequence[Tensor | Node]) -> Graph:
     return Graph(list(vertices.values()), results, has_gradients=bool(sweep), last=last)
 
 
+def _refuse_huge(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_ELEMENTS:
+        raise ValueError(
+            f"this graph has a tensor of shape {shape}, and the limit for looking at one is {MOST_ELEMENTS:,} "
+            "elements. Run the computation on smaller inputs."
+        )
+
+
 def _node_for(tensor: Tensor) -> Node:
+    _refuse_huge(tensor._data.shape)
     return node_of(tensor) or origin(tensor) or _constant(tensor._data.copy(), tensor._memory)
 
 

@@ -71,12 +71,14 @@ def _checked(names: Any) -> Mapping[str, Tensor]:
 
 def _tensors(value: Any, complaint: str, skip_others: bool = False) -> list[Tensor]:
     """The tensors in nested lists, tuples and dicts."""
-
-    def flat(item: Any) -> list[Any]:
-        items = item.values() if isinstance(item, Mapping) else item if isinstance(item, (list, tuple)) else None
-        return [item] if items is None else [each for part in items for each in flat(part)]
-
-    items = flat(value)
+    items, stack, opened = [], [value], {}
+    while stack:
+        item = stack.pop()
+        if not isinstance(item, (Mapping, list, tuple)):
+            items.append(item)
+        elif id(item) not in opened:  # a list may hold itself
+            opened[id(item)] = item
+            stack += reversed(list(item.values() if isinstance(item, Mapping) else item))
     found = [item for item in items if is_tensor(item)]
     if not found or (len(found) < len(items) and not skip_others):
         other = next((type(item).__name__ for item in items if not is_tensor(item)), "nothing")

@@ -148,6 +148,8 @@ MISTAKES = [
     (lambda: draw(leaf(1.0), depth=-1), ValueError, "depth"),
     (lambda: draw(leaf(1.0), detail="all"), ValueError, "detail"),
     (lambda: draw(leaf(1.0), max_nodes=10**6), ValueError, "1 to 500"),
+    (lambda: draw(leaf(1.0).expand(10**5, 10**5)[0]), ValueError, "smaller inputs"),
+    (lambda: draw(leaf(1.0).detach().expand(10**5, 10**5)), ValueError, "100000, 100000"),
     (lambda: draw(leaf(1.0)).save("graph.jpg"), ValueError, ".svg"),
 ]
 
@@ -156,6 +158,13 @@ MISTAKES = [
 def test_a_mistake_is_explained(call, error, cause):
     with pytest.raises(error, match=cause):
         call()
+
+
+def test_a_list_that_holds_itself_is_read_once():
+    y = leaf(1.0) * 2
+    outputs = [y]
+    outputs.append(outputs)
+    assert draw(outputs).source == draw(y).source
 
 
 # Large graphs
