@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..core.memory import Line, read_line, user_line
+from ..core.memory import Line, quote_line, user_line
 
 
 class CompileError(RuntimeError):
@@ -11,7 +11,7 @@ class CompileError(RuntimeError):
 
 def refusal(what: str, advice: str, line: Line | None = None) -> CompileError:
     line = line or user_line()
-    place = " at\n  line {1} of {0}\n    {2}\n".format(*read_line(line)) if line else ". "
+    place = f" at\n{quote_line(line)}" if line else ". "
     return CompileError(f"compile cannot replay this function: it {what}{place}{advice}")
 
 

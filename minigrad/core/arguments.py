@@ -34,7 +34,7 @@ def _is_int(value: Any) -> bool:
     return hasattr(value, "__index__") and not getattr(value, "ndim", 0)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, Real) or getattr(value, "shape", None) == ()
 
 
@@ -52,7 +52,7 @@ _EXPECTED: dict[str, tuple[str, Any]] = {
     "Sizes": ("an int or a tuple of ints", lambda value: _is_int(value) or _all(_is_int)(value)),
     "str": ("a string", lambda value: isinstance(value, str)),
     "int": ("an int", _is_int),
-    "float": ("a number", _is_number),
+    "float": ("a number", is_number),
     "bool": ("True or False", lambda value: isinstance(value, Integral | np.bool_) and value in (0, 1)),
 }
 

@@ -117,3 +117,9 @@ def read_line(line: Line) -> tuple[str, int, str]:
     number = next(number for start, end, number in code.co_lines() if start <= offset < end) or 0
     file = "a cell" if "ipykernel_" in code.co_filename else code.co_filename  # Jupyter's names for them mean nothing
     return file, number, linecache.getline(code.co_filename, number).strip()
+
+
+def quote_line(line: Line) -> str:
+    """A place, as an error message shows it."""
+    file, number, text = read_line(line)
+    return f"  line {number} of {file}\n    {text}\n"

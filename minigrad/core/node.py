@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .backend import Array, Backend
-from .memory import SMALL, Memory, read_line, tick
+from .memory import SMALL, Memory, quote_line, tick
 from .primitive import OUT
 
 if TYPE_CHECKING:
@@ -187,7 +187,7 @@ def walk(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
 def check_unchanged(memory: Memory, since: int, needed_by: str, role: str, shape: tuple[int, ...]) -> None:
     """The version check."""
     if memory.written > since:
-        place = "  line {1} of {0}\n    {2}\n".format(*read_line(memory.line)) if memory.line else ""
+        place = quote_line(memory.line) if memory.line else ""
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace operation: "
             f"{needed_by} saved its {role} of shape {shape} for backward, and it was then overwritten at\n"

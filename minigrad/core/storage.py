@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from . import dtypes
-from .arguments import as_shape, public
+from .arguments import as_shape, is_number, public
 from .dispatch import wrap
 from .memory import share
 
@@ -32,7 +31,7 @@ class Storage:
         if type(self) is Storage:
             raise TypeError("a Storage needs a dtype: use FloatStorage, LongStorage or their kin.")
         numbers = list(data) if isinstance(data, Iterable) else []
-        if not all(isinstance(each, Real | np.bool_) or getattr(each, "shape", None) == () for each in numbers):
+        if not all(map(is_number, numbers)):
             raise TypeError("a Storage is flat: give it a length, or a list of numbers.")
         values = np.array(numbers) if isinstance(data, Iterable) else np.zeros(as_shape([data]))
         self._flat = wrap(values.astype(self.dtype.numpy))

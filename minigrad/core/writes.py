@@ -57,17 +57,25 @@ def in_place[**P](function: Callable[Concatenate[Tensor, P], Tensor]) -> Callabl
     return method
 
 
+def _takes_short_cut(target: Tensor, source_tracked: bool = False) -> bool:
+    """Whether a write goes to an ordinary float tensor, and concerns no graph."""
+    mode = thread.mode
+    if mode.grad and (source_tracked or target._node is not None or target._view is not None):
+        return False
+    return mode.plain and not target._memory.unusual and target._data.dtype.kind == "f"
+
+
 def _write_directly(kernel: Callable[[Array, Any], Array], target: Tensor, source: Any) -> bool:
     """The short cut for `w -= lr * w.grad` and its kin: no graph, no change of dtype and no overlap."""
     mode, data, memory = thread.mode, target._data, target._memory
-    value, tracked = source, target._node is not None or target._view is not None
+    value, tracked = source, False
     if type(source) is not float and type(source) is not int:
         if not is_tensor(source) or source._memory.shared:
             return False
-        value, tracked = source._data, tracked or source._node is not None
+        value, tracked = source._data, source._node is not None
         if value.dtype is not data.dtype or (value.ndim and value.shape != data.shape):
             return False
-    if (tracked and mode.grad) or not mode.plain or memory.unusual or data.dtype.kind != "f":
+    if not _takes_short_cut(target, tracked):
         return False
     if isinstance(data, np.generic):
         target._data = mode.quietly(kernel, data, value)
@@ -82,10 +90,7 @@ def _write_directly(kernel: Callable[[Array, Any], Array], target: Tensor, sourc
 def fill_directly(target: Tensor, key: tuple[Any, ...], number: Any) -> bool:
     """The short cut for `x[i, j] = 1.0` outside any graph."""
     mode, data, memory = thread.mode, target._data, target._memory
-    tracked = mode.grad and (target._node is not None or target._view is not None)
-    if tracked or not mode.plain or memory.unusual or type(number) not in (float, int) or data.dtype.kind != "f":
-        return False
-    if not (data.ndim and data.flags.carray):
+    if not (type(number) in (float, int) and _takes_short_cut(target) and data.ndim and data.flags.carray):
         return False
     try:
         mode.quietly(share(target).__setitem__, key, number)

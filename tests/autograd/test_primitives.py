@@ -64,14 +64,7 @@ def calls():
         yield from (getattr(signed(2, 3), name)(dim) for dim in (0, -1))
     for a, b in [((2, 3), (3, 2)), ((3,), (2, 3, 2)), ((2, 2, 3), (3,)), ((2, 1, 2), (2, 2))]:
         yield x(*a) @ x(*b)
-    yield from (
-        x(3) ** 2,
-        signed(6).clamp(-1, 1),
-        2 ** x(3),
-        (x(3) + 1).acosh(),
-        signed(4).abs(),
-        x(3).div(x(3), rounding_mode="trunc"),
-    )
+    yield from (x(3) ** 2, 2 ** x(3), (x(3) + 1).acosh(), signed(4).abs(), x(3).div(x(3), rounding_mode="trunc"))
     yield from (minigrad.where(x(2, 3) > 0.5, x(3), x(2, 1)), x(2, 3).masked_fill(x(3) > 0.5, x()))
     yield signed(6).clamp(-1, 1)
     yield from (x(2, 3).T.reshape(6), x(1, 2).squeeze(), x(2).unsqueeze(0), x(2, 3, 2).permute(2, 0, 1))
